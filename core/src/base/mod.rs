@@ -5,6 +5,7 @@
 
 mod chain;
 mod run;
+mod shortcut;
 
 pub(crate) use chain::{Chain, Chains, RunName};
 pub(crate) use run::{Run, RunWriter, Stored};

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use super::RunName;
+use super::shortcut::{Shortcut, ShortcutWriter};
 use crate::cursor::LogId;
 use crate::format::record::RecordBytes;
 use crate::format::{block, u64_at};
 use crate::index::checked_file::{CheckedFile, CheckedWriter, HEADER_BYTES};
-use crate::index::key_table::{Bookmark, Entry, KeyTable, KeyTableWriter};
+use crate::index::key_table::{Bookmark, Entry, KeyTable, KeyTableWriter, SMALL_GROUPS};
 use crate::index::{Checked, Damaged, KeyRange, Space};
 use crate::segment::Catalog;
 use crate::sys::file::{self, File};
@@ -25,6 +26,7 @@ pub(crate) struct Run {
     log: LogId,
     file: CheckedFile,
     table: KeyTable,
+    shortcut: Shortcut,
 }
 
 /// Where a key's latest record is in a run.
@@ -43,15 +45,15 @@ impl Run {
     pub fn open_at(catalog: &Catalog, name: RunName, path: PathBuf) -> Result<Self> {
         let log = catalog.identity.log;
         let map = ReadMap::new(&File::open_to_read(&path)?, 0)?;
-        let header = block::decode::<{ 5 + KeyTable::WORDS }>(MAGIC, map.up_to(HEADER_BYTES), &path)?;
+        let header = block::decode::<{ 8 + KeyTable::WORDS }>(MAGIC, map.up_to(HEADER_BYTES), &path)?;
         let parts = header.filter(|header| header[..3] == [log.0, name.start, name.end]).and_then(|header| {
-            let [_, _, _, size, replaced, table @ ..] = header;
-            let table = Some(KeyTable::from_words(table)).filter(|table| table.fits(size))?;
-            Some((CheckedFile::new(map, size).ok()?, size.saturating_add(replaced), table))
+            let [_, _, _, size, replaced, table @ .., at, slots, bloom_words] = header;
+            let (table, shortcut) = (KeyTable::from_words(table, size)?, Shortcut { at, slots, bloom_words });
+            Some((CheckedFile::new(map, size).ok()?, size.saturating_add(replaced), table, shortcut))
         });
-        let (file, weight_bytes, table) =
+        let (file, weight_bytes, table, shortcut) =
             parts.ok_or_else(|| Error::corrupt(&path, "its header or its size is wrong"))?;
-        Ok(Self { name, weight_bytes, path, log, file, table })
+        Ok(Self { name, weight_bytes, path, log, file, table, shortcut })
     }
 
     pub fn keys(&self) -> u64 {
@@ -74,7 +76,8 @@ impl Run {
 
     #[inline]
     pub fn get(&self, key: &[u8]) -> Result<Option<Stored>> {
-        let entry = self.table.get(&self.file, Space::Keyed.key(key));
+        let key = Space::Keyed.key(key);
+        let entry = self.shortcut.find(&self.file, key, |group| self.table.get(&self.file, key, group));
         self.checked(entry.and_then(|entry| entry.map(|entry| self.stored(&entry)).transpose()))
     }
 
@@ -132,6 +135,7 @@ impl Run {
 
 pub(crate) struct RunWriter<'a, 'b> {
     table: KeyTableWriter<'a, 'b>,
+    shortcut: ShortcutWriter,
     /// The size of the values in older runs that this one replaces.
     pub replaced_bytes: u64,
 }
@@ -148,11 +152,13 @@ impl RunWriter<'_, '_> {
         let file = File::create(&name.path(&catalog.layout).with_extension(format!("{:016x}.tmp", random()?)))?;
         let written = (|| {
             let mut out = CheckedWriter::new(&file);
-            let mut writer = RunWriter { table: KeyTableWriter::new(&mut out, most_keys), replaced_bytes: 0 };
+            let table = KeyTableWriter::new(&mut out, most_keys, SMALL_GROUPS);
+            let mut writer = RunWriter { table, shortcut: ShortcutWriter::new(most_keys), replaced_bytes: 0 };
             fill(&mut writer)?;
             let (replaced_bytes, table) = (writer.replaced_bytes, writer.table.finish()?);
+            let Shortcut { at, slots, bloom_words } = writer.shortcut.finish(&mut out)?;
             let own = [catalog.identity.log.0, name.start, name.end, out.position(), replaced_bytes];
-            out.finish(block::encode(MAGIC, &[&own[..], &table.to_words()].concat()))?;
+            out.finish(block::encode(MAGIC, &[&own[..], &table.to_words(), &[at, slots, bloom_words]].concat()))?;
             file.sync()
         })();
         written.map(|()| file.path().to_owned()).inspect_err(|_| _ = file::remove(file.path()))
@@ -162,6 +168,8 @@ impl RunWriter<'_, '_> {
     pub fn add(&mut self, key: &[u8], offset: u64, record: Option<RecordBytes<'_>>) -> Result<()> {
         let record = record.map_or(&[][..], |record| record.0);
         let padding = &[0; 3][..record.len().next_multiple_of(4) - record.len()];
-        self.table.add(Space::Keyed.key(key), &[&offset.to_le_bytes(), record, padding])
+        let key = Space::Keyed.key(key);
+        self.shortcut.add(key, self.table.group());
+        self.table.add(key, &[&offset.to_le_bytes(), record, padding])
     }
 }

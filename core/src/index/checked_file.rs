@@ -122,3 +122,14 @@ impl CheckedFile {
         Ok(())
     }
 }
+
+/// What `write` has written, and what it returned.
+#[cfg(test)]
+pub(crate) fn in_a_file<T>(write: impl FnOnce(&mut CheckedWriter<'_>) -> T) -> (CheckedFile, T) {
+    let directory = tempfile::tempdir().unwrap();
+    let file = File::create(&directory.path().join("checked")).unwrap();
+    let mut out = CheckedWriter::new(&file);
+    let (written, size_bytes) = (write(&mut out), out.position());
+    out.finish(Vec::new()).unwrap();
+    (CheckedFile::new(ReadMap::new(&file, 0).unwrap(), size_bytes).unwrap(), written)
+}

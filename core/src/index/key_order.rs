@@ -1,6 +1,7 @@
 //! Sorts keys that lie scattered over a segment, with few visits to it.
 
 use super::filter::Space;
+use super::hash_order::Piles;
 
 const LEAD_BYTES: usize = 6;
 /// A shorter list is sorted in place.
@@ -44,6 +45,7 @@ pub(super) struct Spares {
     lists: [Vec<Ranked>; Space::ALL.len()],
     /// For sorting. It may hold old keys.
     split: Vec<Ranked>,
+    pub piles: Option<Piles>,
 }
 
 impl Spares {

@@ -1,11 +1,10 @@
 //! Sorted keys, each with a list of numbers, written in one pass and in bounded memory.
 //!
-//! Keys come in groups: the group's lists, then its entries. A table of the groups is searched by bisection. For
-//! exact keys there is a [`Shortcut`] past that.
+//! Keys come in groups: the group's lists, then its entries. A table of the groups is searched by bisection,
+//! unless a hash of the key has told its group.
 
 use super::checked_file::{CheckedFile, CheckedWriter};
 use super::filter::{Key, Space};
-use super::shortcut::{MAX_GROUPS, Shortcut, ShortcutWriter};
 use super::{Checked, Damaged, Posting};
 use crate::Result;
 use crate::format::u32_at;
@@ -13,7 +12,10 @@ use crate::sys::prefetch::prefetch;
 
 const GROUP_HEADER_BYTES: usize = 8;
 const ENTRY_HEADER_BYTES: usize = 11;
-const MIN_GROUP_KEYS: u64 = 4;
+/// Keys to a group, for a table in which exact keys are looked up, and for one that is only bisected.
+pub(crate) const SMALL_GROUPS: u64 = 4;
+pub(super) const LARGE_GROUPS: u64 = 16;
+pub(crate) const MAX_GROUPS: u64 = 1 << 20;
 /// Keeps the positions within a group to 32 bits.
 const MAX_GROUP_LIST_BYTES: u64 = 1 << 30;
 
@@ -23,7 +25,6 @@ pub(crate) struct KeyTable {
     pub keys: u64,
     groups_at: u64,
     pub groups: u64,
-    shortcut: Shortcut,
 }
 
 pub(crate) struct KeyTableWriter<'a, 'b> {
@@ -35,12 +36,11 @@ pub(crate) struct KeyTableWriter<'a, 'b> {
     lists_at: u64,
     entries: Vec<u8>,
     groups: Vec<[u8; 8]>,
-    shortcut: ShortcutWriter,
 }
 
 impl<'a, 'b> KeyTableWriter<'a, 'b> {
-    pub fn new(out: &'a mut CheckedWriter<'b>, most_keys: u64) -> Self {
-        let group_keys = most_keys.div_ceil(MAX_GROUPS / 2).max(MIN_GROUP_KEYS);
+    pub fn new(out: &'a mut CheckedWriter<'b>, most_keys: u64, min_group_keys: u64) -> Self {
+        let group_keys = most_keys.div_ceil(MAX_GROUPS / 2).max(min_group_keys);
         Self {
             keys: 0,
             group_keys,
@@ -48,9 +48,14 @@ impl<'a, 'b> KeyTableWriter<'a, 'b> {
             lists_at: out.position(),
             entries: Vec::new(),
             groups: Vec::new(),
-            shortcut: ShortcutWriter::new(most_keys),
             out,
         }
+    }
+
+    /// The group that the next key will be in.
+    #[inline]
+    pub fn group(&self) -> u32 {
+        self.groups.len() as u32
     }
 
     /// Adds the next key in order. Its list is the `parts` together, which are a multiple of four bytes.
@@ -72,7 +77,6 @@ impl<'a, 'b> KeyTableWriter<'a, 'b> {
         header[10] = key.space as u8;
         self.entries.extend_from_slice(&header);
         self.entries.extend_from_slice(key.bytes);
-        self.shortcut.add(key, self.groups.len() as u32);
 
         self.keys += 1;
         let is_full = self.keys == self.group_end || self.out.position() - self.lists_at > MAX_GROUP_LIST_BYTES;
@@ -95,41 +99,31 @@ impl<'a, 'b> KeyTableWriter<'a, 'b> {
         }
         let groups_at = self.out.position();
         self.out.write(self.groups.as_flattened())?;
-        Ok(KeyTable {
-            keys: self.keys,
-            groups_at,
-            groups: self.groups.len() as u64,
-            shortcut: self.shortcut.finish(self.out)?,
-        })
+        Ok(KeyTable { keys: self.keys, groups_at, groups: self.groups.len() as u64 })
     }
 }
 
 impl KeyTable {
-    pub const WORDS: usize = 6;
+    pub const WORDS: usize = 3;
 
     pub fn to_words(self) -> [u64; Self::WORDS] {
-        let Shortcut { at, slots, bloom_words } = self.shortcut;
-        [self.keys, self.groups_at, self.groups, at, slots, bloom_words]
+        [self.keys, self.groups_at, self.groups]
     }
 
-    /// Whether contents of this size have room for so many keys. The counts size the next table, and bound loops.
-    pub fn fits(&self, content_bytes: u64) -> bool {
-        self.groups <= self.keys && self.keys <= content_bytes / ENTRY_HEADER_BYTES as u64
+    /// `None` unless contents of this size have room for it. The counts size the next table, and bound loops.
+    pub fn from_words([keys, groups_at, groups]: [u64; Self::WORDS], content_bytes: u64) -> Option<Self> {
+        let fits = groups <= keys && keys <= content_bytes / ENTRY_HEADER_BYTES as u64;
+        fits.then_some(Self { keys, groups_at, groups })
     }
 
-    pub fn from_words([keys, groups_at, groups, at, slots, bloom_words]: [u64; Self::WORDS]) -> Self {
-        Self { keys, groups_at, groups, shortcut: Shortcut { at, slots, bloom_words } }
-    }
-
+    /// A key's entry, if it is in that group, or with `None` in any.
     #[inline]
-    pub fn get<'a>(&'a self, file: &'a CheckedFile, key: Key<'_>) -> Checked<Option<Entry<'a>>> {
-        self.shortcut.find(file, key, |group| {
-            let entries = match group {
-                Some(group) => self.entries_from(file, group)?.skip_to(key, group)?,
-                None => self.seek(file, key)?,
-            };
-            Ok(entries.current.filter(|entry| entry.key == key))
-        })
+    pub fn get<'a>(&'a self, file: &'a CheckedFile, key: Key<'_>, group: Option<u64>) -> Checked<Option<Entry<'a>>> {
+        let entries = match group {
+            Some(group) => self.entries_from(file, group)?.skip_to(key, group)?,
+            None => self.seek(file, key)?,
+        };
+        Ok(entries.current.filter(|entry| entry.key == key))
     }
 
     /// The entries from the first at or after `key`.

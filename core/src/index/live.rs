@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::checked_file::CheckedWriter;
 use super::filter::{Key, KeyRange, Space, Wanted};
+use super::hash_order::Piles;
+use super::hash_table;
 use super::key_order::Spares;
 use super::live_keys::Keys;
 use super::stored::{Anchor, Contents};
@@ -28,6 +30,8 @@ pub(super) struct LiveIndex {
     anchor: Anchor,
     latest_timestamp: u64,
     keys: Keys,
+    /// If it is only to be written, its ids go straight here.
+    piles: Option<Piles>,
     pub positions: Vec<Posting>,
     pub times: Vec<[u8; 8]>,
     /// The records that could not be read. Any of them might match any key.
@@ -43,6 +47,7 @@ impl LiveIndex {
             anchor: Anchor::default(),
             latest_timestamp: start.timestamp,
             keys: Keys::default(),
+            piles: None,
             positions: Vec::new(),
             times: Vec::new(),
             lost: Vec::new(),
@@ -51,7 +56,7 @@ impl LiveIndex {
 
     /// One of a whole segment that is only good for one [`Self::write`].
     pub fn for_file(catalog: &Catalog, bounds: &Bounds, spares: &mut Spares) -> Result<Self> {
-        let mut index = Self::new(bounds.start);
+        let mut index = Self { piles: Some(spares.piles.take().unwrap_or_default()), ..Self::new(bounds.start) };
         index.take_in(catalog, bounds, Some(spares)).map(|()| index)
     }
 
@@ -111,8 +116,10 @@ impl LiveIndex {
             self.keys.add(segment, Key::ENGINE, number, false);
         }
         for (tag, bytes) in record.fields() {
-            if let Some(space) = Space::of_tag(tag) {
-                self.keys.add(segment, space.key(bytes), number, true);
+            match (Space::of_tag(tag), &mut self.piles) {
+                (Some(Space::Id), Some(piles)) => piles.push(hash_table::entry(Space::Id.key(bytes), number)),
+                (Some(space), _) => self.keys.add(segment, space.key(bytes), number, true),
+                (None, _) => {}
             }
         }
     }
@@ -172,13 +179,18 @@ impl LiveIndex {
         let times_at = out.position();
         out.write(self.times.as_flattened())?;
         let (map, end_byte) = self.mapped();
-        let table = self.keys.write(map.as_ref().map_or(&[], |map| map.bytes.up_to(end_byte)), out, spares)?;
+        let segment = map.as_ref().map_or(&[][..], |map| map.bytes.up_to(end_byte));
+        let mut piles = self.piles.take().or_else(|| spares.piles.take()).unwrap_or_default();
+        let table = self.keys.write(segment, out, &mut piles, spares)?;
+        let hashes = piles.write(out)?;
+        spares.piles = Some(piles);
         Ok(Contents {
             offsets: self.start.offset..self.end.offset,
             users_before: self.start.users,
             anchor: self.anchor,
             times_at,
             table,
+            hashes,
         })
     }
 }

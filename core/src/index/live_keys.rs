@@ -5,14 +5,17 @@ use std::ops::ControlFlow;
 
 use hashbrown::HashTable;
 
-use super::Posting;
 use super::checked_file::CheckedWriter;
 use super::filter::{Key, KeyRange, Space};
+use super::hash_order::Piles;
+use super::hash_table;
 use super::key_order::{KeyList, Ranked, Spares, same};
-use super::key_table::{KeyTable, KeyTableWriter};
+use super::key_table::{KeyTable, KeyTableWriter, SMALL_GROUPS};
+use super::{Numbered, Posting};
 use crate::Result;
 use crate::sys::prefetch::prefetch;
 
+const SORTED_SPACES: [Space; 3] = [Space::Engine, Space::Topic, Space::Keyed];
 const SCANS_PER_SORT: usize = 8;
 const MAX_EXPECTED_KEYS: usize = 1 << 19;
 const MAX_EXPECTED_ENTRIES: usize = 1 << 20;
@@ -146,7 +149,7 @@ impl Keys {
     /// Stops looking up keys in each space where nearly all of the records so far had a new one: the sort brings the
     /// few repeats together. From then on only [`Self::write`] is right. There will be about `factor` times as many.
     pub fn leave_repeats_to_the_sort(&mut self, segment: &[u8], factor: usize, records: usize, spares: &mut Spares) {
-        for space in Space::ALL {
+        for space in SORTED_SPACES {
             let count = self.entries_in(space).count();
             if is_nearly(count, records) {
                 let mut list = spares.new_list(space, (count * (factor + 1)).min(MAX_EXPECTED_ENTRIES));
@@ -229,13 +232,25 @@ impl Keys {
         visited
     }
 
-    /// After [`Self::leave_repeats_to_the_sort`] this uses up the keys.
-    pub fn write(&mut self, segment: &[u8], out: &mut CheckedWriter<'_>, spares: &mut Spares) -> Result<KeyTable> {
-        let counts = Space::ALL.map(|space| {
+    /// Writes all keys but the ids, and piles up the hashes of all. After [`Self::leave_repeats_to_the_sort`] this uses
+    /// up the keys.
+    pub fn write(
+        &mut self,
+        segment: &[u8],
+        out: &mut CheckedWriter<'_>,
+        piles: &mut Piles,
+        spares: &mut Spares,
+    ) -> Result<KeyTable> {
+        for (number, entry) in self.entries_in(Space::Id) {
+            let records = self.postings(number).iter();
+            records.for_each(|record| piles.push(hash_table::entry(entry.key(segment), record.number())));
+        }
+        let counts = SORTED_SPACES.map(|space| {
             self.unhashed[space as usize].as_ref().map_or_else(|| self.entries_in(space).count(), KeyList::len)
         });
-        let mut table = KeyTableWriter::new(out, counts.iter().sum::<usize>() as u64);
-        for (space, count) in Space::ALL.into_iter().zip(counts) {
+        let keys = KeyTableWriter::new(out, counts.iter().sum::<usize>() as u64, SMALL_GROUPS);
+        let mut table = Tables { keys, piles };
+        for (space, count) in SORTED_SPACES.into_iter().zip(counts) {
             let list = if let Some(mut list) = self.unhashed[space as usize].take() {
                 write_with_repeats(segment, space, list.sort(segment, spares), &mut table)?;
                 list
@@ -247,36 +262,50 @@ impl Keys {
             };
             spares.keep(space, list);
         }
-        table.finish()
+        table.keys.finish()
     }
 
     /// The numbers in `order` are entries.
-    fn write_entries(&self, segment: &[u8], space: Space, order: &[Ranked], table: &mut KeyTableWriter) -> Result<()> {
+    fn write_entries(&self, segment: &[u8], space: Space, order: &[Ranked], table: &mut Tables) -> Result<()> {
         prefetching(order, segment).try_for_each(|(place, ranked)| {
             if let Some(upcoming) = order.get(place + PREFETCHED_KEYS) {
                 prefetch(&self.entries[upcoming.number as usize]);
             }
-            table.add(space.key(ranked.key(segment)), &[self.postings(ranked.number).as_flattened()])
+            table.add(space.key(ranked.key(segment)), self.postings(ranked.number))
         })
     }
 }
 
+/// The two places that a sorted key goes to.
+struct Tables<'a, 'b> {
+    keys: KeyTableWriter<'a, 'b>,
+    piles: &'a mut Piles,
+}
+
+impl Tables<'_, '_> {
+    #[inline(always)]
+    fn add(&mut self, key: Key<'_>, list: &[Posting]) -> Result<()> {
+        self.piles.push(hash_table::entry(key, self.keys.group()));
+        self.keys.add(key, &[list.as_flattened()])
+    }
+}
+
 /// The numbers in `order` are records.
-fn write_with_repeats(segment: &[u8], space: Space, order: &[Ranked], table: &mut KeyTableWriter) -> Result<()> {
+fn write_with_repeats(segment: &[u8], space: Space, order: &[Ranked], table: &mut Tables) -> Result<()> {
     let mut repeated = Vec::new();
     for (place, ranked) in prefetching(order, segment) {
         let (key, posting) = (ranked.key(segment), ranked.number.to_le_bytes());
         let comes_again =
             order.get(place + 1).is_some_and(|next| next.ties_with(ranked) && same(next.key(segment), key));
         if !comes_again && repeated.is_empty() {
-            table.add(space.key(key), &[&posting])?;
+            table.add(space.key(key), &[posting])?;
             continue;
         }
         if repeated.last() != Some(&posting) {
             repeated.push(posting);
         }
         if !comes_again {
-            table.add(space.key(key), &[repeated.as_flattened()])?;
+            table.add(space.key(key), &repeated)?;
             repeated.clear();
         }
     }

@@ -3,11 +3,11 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use super::filter::{Filter, Key, Wanted};
+use super::filter::{Filter, Key, Space, Wanted};
 use super::key_cursor::Spot;
 use super::live::LiveIndex;
 use super::stored::StoredIndex;
-use super::{Checked, Damaged, Posting, RECORDS_PER_TIME};
+use super::{Checked, Damaged, Numbered, Posting, RECORDS_PER_TIME};
 use crate::sys::prefetch::prefetch;
 
 const MAX_MERGED_KEYS: usize = 2048;
@@ -29,6 +29,13 @@ pub(crate) struct Selection {
     pub keys: usize,
 }
 
+/// What a [`Selection`] is taken from.
+struct Window {
+    range: Range<u32>,
+    reverse: bool,
+    wanted: usize,
+}
+
 impl SegmentIndex<'_> {
     /// The byte at which a record begins.
     #[inline]
@@ -42,16 +49,19 @@ impl SegmentIndex<'_> {
     /// Starts to fetch a record's [position](Self::position).
     #[inline]
     pub fn prefetch_position(&self, record: u32) {
-        prefetch(
-            match &self.0 {
-                Source::Live(live) => live.positions.as_flattened().as_ptr(),
-                Source::Stored(stored) => stored.file.unverified(0, 0).as_ptr(),
-            }
-            .wrapping_add(size_of::<Posting>() * record as usize),
-        );
+        prefetch(self.positions().wrapping_add(size_of::<Posting>() * record as usize));
     }
 
-    /// The last of `records` with a key. A record that cannot be read might have any key, and counts.
+    /// Where the positions are in memory, for prefetching.
+    #[inline]
+    pub fn positions(&self) -> *const u8 {
+        match &self.0 {
+            Source::Live(live) => live.positions.as_flattened().as_ptr(),
+            Source::Stored(stored) => stored.file.unverified(0, 0).as_ptr(),
+        }
+    }
+
+    /// The last of `records` with a key other than an id. A record that cannot be read might have any key, and counts.
     #[inline]
     pub fn last_with(&self, key: Key<'_>, records: Range<u32>) -> Checked<Option<Spot>> {
         let last = |list: &[Posting]| {
@@ -96,7 +106,7 @@ impl SegmentIndex<'_> {
     }
 
     /// At least the first `wanted` records of `range` that match, if it has so many. `None` if the filter's prefixes
-    /// take in too many keys.
+    /// take in too many keys. Among the matches for an id there may be records with another.
     pub fn select(
         &mut self,
         filter: &Filter,
@@ -106,26 +116,26 @@ impl SegmentIndex<'_> {
     ) -> Checked<Option<Selection>> {
         let mut selection = Selection { distances: Vec::new(), covered: range.end - range.start, keys: 0 };
         let most_keys = MAX_MERGED_KEYS + filter.names().len();
-        let mut merge = |list: &[Posting]| {
-            let before = |bound| list.partition_point(|record| u32::from_le_bytes(*record) < bound);
-            if reverse {
-                let records = list[..before(range.end)].iter().rev();
-                selection.merge(
-                    records.map(|record| range.end.wrapping_sub(1).wrapping_sub(u32::from_le_bytes(*record))),
-                    wanted,
-                );
-            } else {
-                let records = list[before(range.start)..].iter();
-                selection.merge(records.map(|record| u32::from_le_bytes(*record).wrapping_sub(range.start)), wanted);
-            }
+        let (window, keys) = (Window { range, reverse, wanted }, Wanted::AnyOf(filter));
+        let merge = |selection: &mut Selection, list: &[Posting]| {
+            selection.merge(list, &window);
             if selection.keys > most_keys { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         match &mut self.0 {
             Source::Live(live) => {
-                let _ = merge(&live.lost);
-                live.for_each_list(Wanted::AnyOf(filter), merge);
+                selection.merge(&live.lost, &window);
+                live.for_each_list(keys, |list| merge(&mut selection, list));
             }
-            Source::Stored(stored) => stored.for_each_list(Wanted::AnyOf(filter), merge)?,
+            Source::Stored(stored) => {
+                for key in keys.names() {
+                    if key.space == Space::Id {
+                        selection.merge(stored.candidates(key)?, &window);
+                    } else if let list @ [_, ..] = stored.list_of(key)? {
+                        selection.merge(list, &window);
+                    }
+                }
+                stored.for_each_under(keys.prefixes(), |list| merge(&mut selection, list))?;
+            }
         }
         selection.settle(wanted);
         Ok((selection.keys <= most_keys).then_some(selection))
@@ -133,7 +143,19 @@ impl SegmentIndex<'_> {
 }
 
 impl Selection {
-    fn merge(&mut self, distances: impl Iterator<Item = u32>, wanted: usize) {
+    #[inline]
+    fn merge(&mut self, list: &[impl Numbered], &Window { ref range, reverse, wanted }: &Window) {
+        let before = |bound| list.partition_point(|record| record.number() < bound);
+        if reverse {
+            let records = list[..before(range.end)].iter().rev();
+            self.add(records.map(|record| range.end.wrapping_sub(1).wrapping_sub(record.number())), wanted);
+        } else {
+            let records = list[before(range.start)..].iter();
+            self.add(records.map(|record| record.number().wrapping_sub(range.start)), wanted);
+        }
+    }
+
+    fn add(&mut self, distances: impl Iterator<Item = u32>, wanted: usize) {
         self.keys += 1;
         // One more than wanted, which marks how far the wanted ones cover.
         let covered = self.covered;

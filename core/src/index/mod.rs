@@ -6,6 +6,8 @@
 pub(crate) mod checked_file;
 mod departed;
 mod filter;
+mod hash_order;
+mod hash_table;
 mod indexes;
 mod key_cursor;
 mod key_order;
@@ -13,7 +15,6 @@ pub(crate) mod key_table;
 mod live;
 mod live_keys;
 mod lookup;
-mod shortcut;
 mod stored;
 mod tiers;
 mod tournament;
@@ -26,6 +27,18 @@ pub(crate) use stored::Span;
 
 /// A little-endian number in a list, the same in memory as in a file.
 type Posting = [u8; 4];
+
+/// An item of a list of records or segments.
+trait Numbered {
+    fn number(&self) -> u32;
+}
+
+impl Numbered for Posting {
+    #[inline(always)]
+    fn number(&self) -> u32 {
+        u32::from_le_bytes(*self)
+    }
+}
 
 /// Every this many records, the index notes a timestamp.
 const RECORDS_PER_TIME: u32 = 128;

@@ -4,9 +4,10 @@ use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use super::checked_file::{self, CheckedFile, CheckedWriter};
-use super::filter::{Key, Wanted};
+use super::filter::Key;
+use super::hash_table::{HashTable, NUMBER_BITS, Slot};
 use super::key_table::KeyTable;
-use super::{Checked, Damaged, Posting};
+use super::{Checked, Damaged, Numbered, Posting};
 use crate::Result;
 use crate::error::if_present;
 use crate::format::{Position, SegmentNumber, block};
@@ -15,10 +16,12 @@ use crate::sys::file::{self, File};
 use crate::sys::map::ReadMap;
 
 const MAGIC: &block::Magic = b"hublogIX";
+const HEADER_WORDS: usize = 10 + KeyTable::WORDS + HashTable::WORDS;
 
 /// Each tier covers this many of the one below.
 pub(super) const FAN_IN: u32 = 8;
 pub(super) const MAX_TIER: u32 = 9;
+const _: () = assert!(FAN_IN.pow(MAX_TIER) <= 1 << NUMBER_BITS);
 
 /// The segments that an index file covers: 8 to the power of `tier`, from a multiple of that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +88,10 @@ pub(super) struct Contents {
     pub anchor: Anchor,
     /// The positions come first, and end here. A tier has neither them nor times.
     pub times_at: u64,
+    /// Every key but the ids, which nobody lists or asks for by a prefix.
     pub table: KeyTable,
+    /// For a segment, each id with its records and each other key with its group. For a tier, all with their segments.
+    pub hashes: HashTable,
 }
 
 pub(super) struct StoredIndex {
@@ -115,22 +121,21 @@ impl StoredIndex {
         let Some(file) = if_present(File::open_to_read(&span.path(&catalog.layout)))? else { return Ok(None) };
         let map = ReadMap::new(&file, 0)?;
         // An index of another version is as good as a damaged one: it is rebuilt.
-        let header =
-            block::decode::<{ 10 + KeyTable::WORDS }>(MAGIC, map.up_to(checked_file::HEADER_BYTES), file.path());
+        let header = block::decode::<HEADER_WORDS>(MAGIC, map.up_to(checked_file::HEADER_BYTES), file.path());
         let header = header
             .ok()
             .flatten()
             .filter(|header| header[..3] == [catalog.identity.log.0, span.first.into(), span.tier.into()]);
-        let Some([_, _, _, start, end, users_before, anchor, checksum, size, times_at, table @ ..]) = header else {
-            return Ok(Some(Err(Damaged)));
-        };
-        let anchor = Anchor { position: Position(anchor), checksum: checksum as u32 };
-        let contents =
-            Contents { offsets: start..end, users_before, anchor, times_at, table: KeyTable::from_words(table) };
-        if start > end || users_before > start || !contents.table.fits(size) {
-            return Ok(Some(Err(Damaged)));
-        }
-        Ok(Some(CheckedFile::new(map, size).map(|file| Self { file, contents })))
+        let index = header.and_then(|header| {
+            let [_, _, _, start, end, users_before, anchor, checksum, size, times_at, tables @ ..] = header;
+            let anchor = Anchor { position: Position(anchor), checksum: checksum as u32 };
+            let table = KeyTable::from_words(*tables.first_chunk()?, size)?;
+            let hashes = HashTable::from_words(*tables.last_chunk()?, size)?;
+            let contents = Contents { offsets: start..end, users_before, anchor, times_at, table, hashes };
+            let file = CheckedFile::new(map, size).ok()?;
+            (users_before <= start && start <= end).then_some(Self { file, contents })
+        });
+        Ok(Some(index.ok_or(Damaged)))
     }
 
     /// Writes a file that appears whole or not at all. False if `fill` gave up.
@@ -144,11 +149,13 @@ impl StoredIndex {
         let file = File::create(&path.with_extension(format!("{:016x}.tmp", crate::sys::random()?)))?;
         let mut out = CheckedWriter::new(&file);
         let written = fill(&mut out).and_then(|contents| {
-            let Some(Contents { offsets, users_before, anchor, times_at, table }) = contents else { return Ok(false) };
+            let Some(Contents { offsets, users_before, anchor, times_at, table, hashes }) = contents else {
+                return Ok(false);
+            };
             let covers = [catalog.identity.log.0, span.first.into(), span.tier.into(), offsets.start, offsets.end];
             let parts = [users_before, anchor.position.0, anchor.checksum.into(), out.position(), times_at];
 
-            out.finish(block::encode(MAGIC, &[&covers[..], &parts, &table.to_words()].concat()))?;
+            out.finish(block::encode(MAGIC, &[&covers[..], &parts, &table.to_words(), &hashes.to_words()].concat()))?;
             file::rename(file.path(), &path).map(|()| true)
         });
         if !matches!(written, Ok(true)) {
@@ -162,25 +169,31 @@ impl StoredIndex {
         Ok(u32::from_le_bytes(self.file.numbers(0, record.into(), 1)?[0]))
     }
 
+    /// What the hashes have for a key, and for any other with the same hash.
     #[inline]
-    pub fn list_of(&self, key: Key<'_>) -> Checked<&[Posting]> {
-        self.contents.table.get(&self.file, key)?.map_or(Ok(&[]), |entry| entry.postings(&self.file))
+    pub fn candidates(&self, key: Key<'_>) -> Checked<&[Slot]> {
+        self.contents.hashes.find(&self.file, key)
     }
 
-    /// Visits the list of every key that is wanted.
+    /// The records of a segment that have a key other than an id.
     #[inline]
-    pub fn for_each_list(
+    pub fn list_of(&self, key: Key<'_>) -> Checked<&[Posting]> {
+        let group = match self.candidates(key)? {
+            [] => return Ok(&[]),
+            [only] => Some(only.number().into()),
+            _ => None,
+        };
+        self.contents.table.get(&self.file, key, group)?.map_or(Ok(&[]), |entry| entry.postings(&self.file))
+    }
+
+    /// Visits the list of every key that is under one of the prefixes.
+    #[inline]
+    pub fn for_each_under<'a>(
         &self,
-        wanted: Wanted<'_>,
+        prefixes: impl Iterator<Item = Key<'a>>,
         mut visit: impl FnMut(&[Posting]) -> ControlFlow<()>,
     ) -> Checked<()> {
-        for key in wanted.names() {
-            let list = self.list_of(key)?;
-            if !list.is_empty() && visit(list).is_break() {
-                return Ok(());
-            }
-        }
-        for prefix in wanted.prefixes() {
+        for prefix in prefixes {
             let mut entries = self.contents.table.seek(&self.file, prefix)?;
             while let Some(entry) = entries.current.filter(|entry| entry.key.starts_with(prefix)) {
                 if visit(entry.postings(&self.file)?).is_break() {

@@ -8,10 +8,11 @@ use std::ops::{ControlFlow, Range};
 use std::sync::atomic::Ordering;
 
 use super::checked_file::CheckedWriter;
-use super::key_table::KeyTableWriter;
+use super::hash_order;
+use super::key_table::{KeyTable, KeyTableWriter, LARGE_GROUPS};
 use super::stored::{Contents, FAN_IN, MAX_TIER, Span, StoredIndex};
 use super::tournament::Tournament;
-use super::{Checked, Damaged, Indexes, Wanted};
+use super::{Checked, Damaged, Indexes, Numbered, Wanted};
 use crate::Result;
 use crate::format::SegmentNumber;
 use crate::segment::{Catalog, View};
@@ -93,19 +94,28 @@ impl Indexes {
 
 fn nearest(tier: &StoredIndex, wanted: Wanted<'_>, from: u32, reverse: bool) -> Checked<Verdict> {
     let (mut best, mut consulted) = (None::<u32>, 0);
-    let most = MAX_KEYS_CONSULTED + wanted.names().count();
-    tier.for_each_list(wanted, |list| {
-        let split = list.partition_point(|segment| u32::from_le_bytes(*segment) < from + u32::from(reverse));
-        let found = if reverse { list[..split].last() } else { list.get(split) };
-        // In a list that is out of order the search can end on the wrong side, and a walk must never turn back.
-        let found = found.map(|segment| u32::from_le_bytes(*segment));
-        let found = found.map(|segment| if reverse { segment.min(from) } else { segment.max(from) });
-        let candidates = best.into_iter().chain(found);
-        best = candidates.min_by_key(|segment| segment.abs_diff(from));
+    let mut is_unbeatable = |found: Option<u32>| {
+        best = best.into_iter().chain(found).min_by_key(|segment| segment.abs_diff(from));
+        best == Some(from)
+    };
+    for key in wanted.names() {
+        if is_unbeatable(nearest_in(tier.candidates(key)?, from, reverse)) {
+            return Ok(Verdict::Matches(from));
+        }
+    }
+    tier.for_each_under(wanted.prefixes(), |list| {
         consulted += 1;
-        if best == Some(from) || consulted > most { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        let is_done = is_unbeatable(nearest_in(list, from, reverse)) || consulted > MAX_KEYS_CONSULTED;
+        if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    Ok(if consulted > most { Verdict::TooWide } else { best.map_or(Verdict::NoMatch, Verdict::Matches) })
+    Ok(if consulted > MAX_KEYS_CONSULTED { Verdict::TooWide } else { best.map_or(Verdict::NoMatch, Verdict::Matches) })
+}
+
+#[inline]
+fn nearest_in(segments: &[impl Numbered], from: u32, reverse: bool) -> Option<u32> {
+    let split = segments.partition_point(|segment| segment.number() < from + u32::from(reverse));
+    // In a list that is out of order the search can end on the wrong side, and a walk must never turn back.
+    Some(if reverse { segments[..split].last()?.number().min(from) } else { segments.get(split)?.number().max(from) })
 }
 
 fn merge(
@@ -115,7 +125,24 @@ fn merge(
     out: &mut CheckedWriter<'_>,
     stop: &dyn Fn() -> bool,
 ) -> Result<Option<Contents>> {
-    let mut table = KeyTableWriter::new(out, parts.iter().map(|part| part.contents.table.keys).sum());
+    let Some(table) = merge_keys(parts, part_segments, out, stop)? else { return Ok(None) };
+    let Ok(slots) = parts.iter().map(|part| part.contents.hashes.slots(&part.file)).collect() else { return Ok(None) };
+    let entries = parts.iter().map(|part| part.contents.hashes.entries).sum();
+    // In a segment's own index the numbers are not those of segments, and the mask leaves nothing of them.
+    let renumber = |part, number| part as u32 * part_segments + (number & (part_segments - 1));
+    let Some(hashes) = hash_order::merge(slots, entries, renumber, out, stop)? else { return Ok(None) };
+    let last = parts.iter().rfind(|part| !part.contents.offsets.is_empty());
+    let anchor = last.map(|part| part.contents.anchor).unwrap_or_default();
+    Ok(Some(Contents { offsets, users_before: parts[0].contents.users_before, anchor, times_at: 0, table, hashes }))
+}
+
+fn merge_keys(
+    parts: &[StoredIndex],
+    part_segments: u32,
+    out: &mut CheckedWriter<'_>,
+    stop: &dyn Fn() -> bool,
+) -> Result<Option<KeyTable>> {
+    let mut table = KeyTableWriter::new(out, parts.iter().map(|part| part.contents.table.keys).sum(), LARGE_GROUPS);
     let entries = parts.iter().map(|part| part.contents.table.entries_from(&part.file, 0));
     let Ok(mut keys) = entries.collect::<Checked<Vec<_>>>().and_then(Tournament::new) else { return Ok(None) };
     let (mut segments, mut written) = (Vec::new(), 0u64);
@@ -135,13 +162,5 @@ fn merge(
             written += 1;
         }
     }
-    let last = parts.iter().rfind(|part| !part.contents.offsets.is_empty());
-    let anchor = last.map(|part| part.contents.anchor).unwrap_or_default();
-    Ok(Some(Contents {
-        offsets,
-        users_before: parts[0].contents.users_before,
-        anchor,
-        times_at: 0,
-        table: table.finish()?,
-    }))
+    table.finish().map(Some)
 }

@@ -13,22 +13,22 @@ const PREFETCHED_BYTES: usize = 512;
 const PARTS: usize = FAN_IN as usize;
 const _: () = assert!(PARTS.is_power_of_two());
 
+/// A part's next key as a number that orders as the keys do: its space, its first 15 bytes, and the part.
+type Lead = u128;
+
 pub(super) struct Tournament<'a> {
     parts: [Entries<'a>; PARTS],
-    /// Each part's space and first bytes, as a number that orders as they do. After the last key it is the greatest.
-    leads: [u128; PARTS],
-    /// A binary tree of parts, with its root at 1 and its leaves from `PARTS` on. Each node is the lesser child.
-    winners: [usize; 2 * PARTS],
+    /// A binary tree, with its root at 1 and the parts from `PARTS` on. Each node is the lesser child.
+    leads: [Lead; 2 * PARTS],
 }
 
 impl<'a> Tournament<'a> {
     pub fn new(parts: Vec<Entries<'a>>) -> Checked<Self> {
         let parts: [_; PARTS] = parts.try_into().map_err(|_| Damaged)?;
-        let leads = parts.each_ref().map(lead_of);
-        let mut tournament = Self { parts, leads, winners: std::array::from_fn(|node| node % PARTS) };
+        let leads = std::array::from_fn(|node| lead_of(&parts[node % PARTS], node % PARTS));
+        let mut tournament = Self { parts, leads };
         for node in (1..PARTS).rev() {
-            tournament.winners[node] =
-                tournament.lesser(tournament.winners[2 * node], tournament.winners[2 * node + 1]);
+            tournament.leads[node] = tournament.lesser(tournament.leads[2 * node], tournament.leads[2 * node + 1]);
         }
         Ok(tournament)
     }
@@ -36,7 +36,7 @@ impl<'a> Tournament<'a> {
     /// The next entry, and its part.
     #[inline(always)]
     pub fn least(&self) -> Option<(usize, &Entry<'a>)> {
-        let part = self.winners[1] % PARTS;
+        let part = part_of(self.leads[1]);
         Some((part, self.parts[part].current.as_ref()?))
     }
 
@@ -44,69 +44,70 @@ impl<'a> Tournament<'a> {
     /// key, that holds fewer than `PARTS` times in a row.
     #[inline(always)]
     pub fn advance(&mut self, key: Key<'_>) -> Checked<bool> {
-        let mut winner = self.winners[1] % PARTS;
+        let passed = self.leads[1];
+        let part = part_of(passed);
         // The processor does not foresee so many streams, each with a pause after every entry.
         prefetch(key.bytes.as_ptr().wrapping_add(PREFETCHED_BYTES));
-        self.parts[winner].advance()?;
-        let passed = std::mem::replace(&mut self.leads[winner], lead_of(&self.parts[winner]));
-        let leaf = PARTS + winner;
+        self.parts[part].advance()?;
+        let (leaf, mut winner) = (PARTS + part, lead_of(&self.parts[part], part));
         for level in 0..PARTS.ilog2() {
-            winner = self.lesser(winner, self.winners[leaf >> level ^ 1]);
-            self.winners[leaf >> level >> 1] = winner;
+            self.leads[leaf >> level] = winner;
+            winner = self.lesser(winner, self.leads[leaf >> level ^ 1]);
         }
-        let may_repeat = self.leads[winner] == passed && PARTS + winner > leaf;
+        self.leads[1] = winner;
+        let may_repeat = begin_alike(winner, passed) && winner > passed;
         Ok(may_repeat && self.least().is_some_and(|(_, next)| same(next.key.bytes, key.bytes)))
     }
 
     /// Unless the keys begin alike, leads decide without a branch or a visit to them.
     #[inline(always)]
-    fn lesser(&self, a: usize, b: usize) -> usize {
-        let (a, b) = (a % PARTS, b % PARTS);
-        if self.leads[a] == self.leads[b] {
-            return self.lesser_by_keys(a, b);
-        }
-        select_unpredictable(self.leads[a] < self.leads[b], a, b)
+    fn lesser(&self, a: Lead, b: Lead) -> Lead {
+        if begin_alike(a, b) { self.lesser_by_keys(a, b) } else { select_unpredictable(a < b, a, b) }
     }
 
     #[inline(never)]
-    fn lesser_by_keys(&self, a: usize, b: usize) -> usize {
-        std::cmp::min_by_key(a, b, |&part| (self.parts[part].current.map(|entry| entry.key.bytes), part))
+    fn lesser_by_keys(&self, a: Lead, b: Lead) -> Lead {
+        std::cmp::min_by_key(a, b, |&lead| (self.parts[part_of(lead)].current.map(|entry| entry.key.bytes), lead))
     }
 }
 
 #[inline(always)]
-fn lead_of(entries: &Entries<'_>) -> u128 {
-    match &entries.current {
+fn lead_of(entries: &Entries<'_>, part: usize) -> Lead {
+    let start = match &entries.current {
         Some(entry) => (entry.key.space as u128) << 120 | u128::from_be_bytes(first_bytes(entry.key.bytes)) >> 8,
         None => u128::MAX,
-    }
+    };
+    start << PARTS.ilog2() | part as u128
+}
+
+#[inline(always)]
+fn part_of(lead: Lead) -> usize {
+    lead as usize % PARTS
+}
+
+#[inline(always)]
+fn begin_alike(a: Lead, b: Lead) -> bool {
+    a ^ b < PARTS as u128
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::checked_file::{CheckedFile, CheckedWriter};
+    use super::super::checked_file::in_a_file;
     use super::super::filter::Space;
-    use super::super::key_table::KeyTableWriter;
+    use super::super::key_table::{KeyTableWriter, SMALL_GROUPS};
     use super::*;
-    use crate::sys::file::File;
-    use crate::sys::map::ReadMap;
 
     type OwnedKey = (Space, Vec<u8>);
 
     /// Each key with the parts that the tournament says have it.
     fn merged(parts: &[Vec<OwnedKey>; PARTS]) -> Vec<(OwnedKey, Vec<usize>)> {
-        let directory = tempfile::tempdir().unwrap();
-        let file = File::create(&directory.path().join("tables")).unwrap();
-        let mut out = CheckedWriter::new(&file);
-        let tables = parts.each_ref().map(|keys| {
-            let mut writer = KeyTableWriter::new(&mut out, keys.len() as u64);
-            keys.iter().for_each(|(space, bytes)| writer.add(space.key(bytes), &[&[0; 4]]).unwrap());
-            writer.finish().unwrap()
+        let (file, tables) = in_a_file(|out| {
+            parts.each_ref().map(|keys| {
+                let mut writer = KeyTableWriter::new(out, keys.len() as u64, SMALL_GROUPS);
+                keys.iter().for_each(|(space, bytes)| writer.add(space.key(bytes), &[&[0; 4]]).unwrap());
+                writer.finish().unwrap()
+            })
         });
-        let size_bytes = out.position();
-        out.finish(Vec::new()).unwrap();
-        let file = CheckedFile::new(ReadMap::new(&file, 0).unwrap(), size_bytes).unwrap();
-
         let entries = tables.iter().map(|table| table.entries_from(&file, 0).unwrap());
         let (mut keys, mut found, mut holders) = (Tournament::new(entries.collect()).unwrap(), Vec::new(), Vec::new());
         while let Some((part, &Entry { key, .. })) = keys.least() {

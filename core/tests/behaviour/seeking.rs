@@ -1,4 +1,6 @@
-use hublog_core::{ErrorKind, Message, Options, Query};
+use std::collections::HashMap;
+
+use hublog_core::{Conditions, ErrorKind, Message, Options, Query, Record};
 
 use crate::fixture::*;
 
@@ -80,6 +82,41 @@ fn repeats_are_found_in_a_segment_whose_keys_began_all_distinct() {
     assert_eq!(offsets(Query::new().topic("h")), every(1000, 0));
     assert_eq!(log.topics("").unwrap().count(), 17_002);
     assert_eq!(log.metrics().unwrap().indexes_stored, 0);
+}
+
+/// Two names that an index has the same hash for, as ids (2) or as topics (1).
+fn colliding_names(space: u64) -> [String; 2] {
+    let mut seen = HashMap::new();
+    let mut names = (0u32..).map(|n| n.to_string());
+    let hash = |name: &str| xxhash_rust::xxh3::xxh3_64_with_seed(name.as_bytes(), space) >> 28;
+    names.find_map(|name| Some([seen.insert(hash(&name), name.clone())?, name])).unwrap()
+}
+
+#[test]
+fn names_with_the_same_hash_are_told_apart() {
+    let ([first_id, second_id], [first_topic, second_topic]) = (colliding_names(2), colliding_names(1));
+    // In one segment, in one tier, and further apart.
+    for distance in [0, 2, 20] {
+        let (log, _directory) = fresh(buffered().segment_bytes(4096));
+        let seal = |segments| {
+            (0..segments).for_each(|_| _ = log.append("filler", [0; 4000]).unwrap());
+            log.wait_indexed().unwrap();
+        };
+        let offset = |record: Option<Record>| record.map(|record| record.offset());
+        let first = log.append_message(&Message::new(&first_topic, "first").id(&*first_id)).unwrap();
+        // These put the two topics into different groups.
+        (0..40).for_each(|n| _ = log.append(&format!("{}-{n}", (&first_topic).min(&second_topic)), "").unwrap());
+        seal(distance);
+        assert_eq!([log.find(&second_id), log.latest(&second_topic)].map(|found| offset(found.unwrap())), [None; 2]);
+        let second = Message::new(&second_topic, "second").id(&*second_id);
+        let second = log.append_with(&second, Conditions::new().unique(true)).unwrap();
+        assert!(second > first);
+        seal(20);
+        for (id, topic, expected) in [(&first_id, &first_topic, first), (&second_id, &second_topic, second)] {
+            assert_eq!([log.find(id), log.latest(topic)].map(|found| offset(found.unwrap())), [Some(expected); 2]);
+            assert_eq!(texts(&log, Query::new().topic(&**topic)).len(), 1);
+        }
+    }
 }
 
 #[test]

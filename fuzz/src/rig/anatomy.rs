@@ -47,11 +47,12 @@ pub fn parts_of(file: &[u8]) -> Vec<Part> {
     let part = |kind, at: usize, size_bytes: usize| Part { kind, bytes: at..at + size_bytes };
     let block = |at| part(Kind::Block, at, 16 + 8 * number_at(file, at + 14, 2) as usize);
     let contents = |size_word| part(Kind::Contents, 256, word(file, size_word) as usize);
+    let hashes = || part(Kind::Plain, 256 + word(file, 14) as usize, 8 * word(file, 16) as usize);
     let rest = match file.get(6..8).unwrap_or_default() {
         b"MF" => vec![block(4096)],
         b"EP" => (32..file.len()).step_by(32).map(|at| part(Kind::Epoch, at, 32)).collect(),
         b"SG" => frames(file),
-        b"IX" => [vec![contents(8)], key_table(file, 10)].concat(),
+        b"IX" => [vec![contents(8), hashes()], key_table(file, 10)].concat(),
         b"BS" => [vec![contents(3)], key_table(file, 5)].concat(),
         b"LG" => vec![part(Kind::Ledger, 48, word(file, 2) as usize)],
         // Its words, each of its four published values, and the first seats.

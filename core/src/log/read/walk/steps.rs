@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use super::{Audience, Visitor, Walk};
 use crate::format::Position;
 use crate::format::record::{KIND_USER, RecordBytes};
+use crate::index::Space;
 use crate::log::Engine;
 use crate::log::read::hiding::Hiding;
 use crate::segment::SegmentMap;
@@ -92,7 +93,7 @@ impl Walk {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// `is_match` says that the index has already found the record to match the filter.
+    /// `is_match` says that the index has already found the record to match the filter. Of ids it knows only hashes.
     fn wants(&mut self, engine: &Engine, record: RecordBytes<'_>, offset: u64, is_match: bool) -> Result<bool> {
         if !record.is_plain() {
             let kind = record.understood()?.kind();
@@ -101,7 +102,7 @@ impl Walk {
             }
         }
         let Some(filter) = &self.filter else { return Ok(true) };
-        if !is_match && !filter.matches(record) {
+        if (!is_match || filter.space == Space::Id) && !filter.matches(record) {
             return Ok(false);
         }
         match &mut self.hiding {

@@ -1,16 +1,15 @@
-//! Finds an exact key in a key table without a bisection.
+//! Finds an exact key in a run without a bisection.
 //!
-//! It is a hash table that names each key's group. Where that would take too much memory to build, it is a Bloom
-//! filter, which at least answers for absent keys.
+//! It is a hash table that names each key's group, filled as the keys come. Where that would take too much memory, it is
+//! a Bloom filter, which at least answers for absent keys.
 
-use super::checked_file::{CheckedFile, CheckedWriter};
-use super::filter::Key;
-use super::{Checked, Damaged};
 use crate::Result;
+use crate::index::checked_file::{CheckedFile, CheckedWriter};
+use crate::index::key_table::MAX_GROUPS;
+use crate::index::{Checked, Damaged, Key};
 use crate::sys::prefetch::prefetch;
 
-const GROUP_BITS: u32 = 20;
-pub(super) const MAX_GROUPS: u64 = 1 << GROUP_BITS;
+const GROUP_BITS: u32 = MAX_GROUPS.ilog2();
 const MAX_HASHED_KEYS: u64 = 3 << 20;
 const BLOOM_KEYS_PER_WORD: u64 = 5;
 const MAX_BLOOM_WORDS: u64 = 2 << 20;
@@ -134,29 +133,27 @@ impl ShortcutWriter {
 
 #[cfg(test)]
 mod tests {
-    use super::super::key_table::KeyTableWriter;
     use super::*;
-    use crate::sys::file::File;
-    use crate::sys::map::ReadMap;
+    use crate::index::Space;
+    use crate::index::checked_file::in_a_file;
+    use crate::index::key_table::{KeyTableWriter, SMALL_GROUPS};
 
     #[test]
     fn both_kinds_find_every_key_and_no_other() {
         for most_keys in [1000, MAX_HASHED_KEYS + 1] {
-            let directory = tempfile::tempdir().unwrap();
-            let file = File::create(&directory.path().join("table")).unwrap();
-            let mut out = CheckedWriter::new(&file);
-            let mut writer = KeyTableWriter::new(&mut out, most_keys);
-            for n in (0..2000u32).step_by(2) {
-                writer
-                    .add(Key { space: crate::index::Space::Topic, bytes: &n.to_be_bytes() }, &[&n.to_le_bytes()])
-                    .unwrap();
-            }
-            let (table, size_bytes) = (writer.finish().unwrap(), out.position());
-            out.finish(Vec::new()).unwrap();
-            let file = CheckedFile::new(ReadMap::new(&file, 0).unwrap(), size_bytes).unwrap();
+            let (file, (table, shortcut)) = in_a_file(|out| {
+                let mut table = KeyTableWriter::new(out, most_keys, SMALL_GROUPS);
+                let mut shortcut = ShortcutWriter::new(most_keys);
+                for n in (0..2000u32).step_by(2) {
+                    shortcut.add(Space::Keyed.key(&n.to_be_bytes()), table.group());
+                    table.add(Space::Keyed.key(&n.to_be_bytes()), &[&n.to_le_bytes()]).unwrap();
+                }
+                (table.finish().unwrap(), shortcut.finish(out).unwrap())
+            });
             for n in 0..2001u32 {
-                let found =
-                    table.get(&file, Key { space: crate::index::Space::Topic, bytes: &n.to_be_bytes() }).unwrap();
+                let bytes = n.to_be_bytes();
+                let key = Space::Keyed.key(&bytes);
+                let found = shortcut.find(&file, key, |group| table.get(&file, key, group)).unwrap();
                 assert_eq!(
                     found.map(|entry| entry.postings(&file).unwrap()[0]),
                     (n % 2 == 0 && n < 2000).then(|| n.to_le_bytes())

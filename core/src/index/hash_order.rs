@@ -1,0 +1,160 @@
+//! Puts the entries of a [`HashTable`] in order: those of a segment, or those of a tier's parts.
+
+use super::checked_file::CheckedWriter;
+use super::hash_table::{HashTable, HashTableWriter, NUMBER_MASK, Slot};
+use crate::Result;
+use crate::sys::prefetch::{prefetch, prefetch_to_write};
+
+/// So few entries are sorted by comparisons.
+const MIN_COUNTED_ENTRIES: usize = 256;
+/// What a merge takes from each part at a time has to fit in the processor's nearest cache.
+const MERGED_SLOTS: usize = 384;
+
+/// Entries by their first byte, so that each pile can be sorted within the processor's cache.
+pub(super) struct Piles(Box<[Vec<u64>; 256]>);
+
+impl Default for Piles {
+    fn default() -> Self {
+        Self(Box::new([const { Vec::new() }; _]))
+    }
+}
+
+impl Piles {
+    #[inline(always)]
+    pub fn push(&mut self, entry: u64) {
+        let pile = &mut self.0[(entry >> 56) as usize];
+        // The processor does not foresee so many streams.
+        prefetch_to_write(pile.as_ptr_range().end.wrapping_add(8));
+        pile.push(entry);
+    }
+
+    /// Leaves the piles empty, each with memory for about its share of as many entries again.
+    pub fn write(&mut self, out: &mut CheckedWriter<'_>) -> Result<HashTable> {
+        let count = self.0.iter().map(Vec::len).sum::<usize>();
+        let (mut table, mut spare) = (HashTableWriter::new(out, count as u64), Vec::new());
+        for pile in self.0.iter_mut() {
+            sort(pile, &mut spare);
+            table.extend(pile)?;
+            pile.clear();
+            pile.shrink_to(2 * count / 256);
+        }
+        Ok(table.finish())
+    }
+}
+
+/// Merges the slots of tables. `renumber` is given an entry's part and number. `None` if `stop` says so.
+pub(super) fn merge(
+    mut parts: Vec<&[Slot]>,
+    most_entries: u64,
+    renumber: impl Fn(usize, u32) -> u32,
+    out: &mut CheckedWriter<'_>,
+    stop: &dyn Fn() -> bool,
+) -> Result<Option<HashTable>> {
+    let mut table = HashTableWriter::new(out, most_entries);
+    let renumbered = |part, slot: &Slot| {
+        let entry = u64::from_le_bytes(*slot);
+        entry & !NUMBER_MASK | u64::from(renumber(part, (entry & NUMBER_MASK) as u32)) & NUMBER_MASK
+    };
+    let (mut taken, mut spare) = (Vec::new(), Vec::new());
+    loop {
+        let firsts = parts.iter().map(|slots| &slots[..slots.len().min(MERGED_SLOTS)]).enumerate();
+        let lasts = firsts.filter_map(|(part, slots)| Some((renumbered(part, slots.last()?), part)));
+        // No part has anything less than this beyond its first slots.
+        let Some((limit, limiting)) = lasts.min() else { return Ok(Some(table.finish())) };
+        if stop() {
+            return Ok(None);
+        }
+        taken.resize(parts.len() * MERGED_SLOTS, 0);
+        let mut count = 0;
+        for (part, slots) in parts.iter_mut().enumerate() {
+            let first = &slots[..slots.len().min(MERGED_SLOTS)];
+            // However disordered a damaged part is, the merge moves on.
+            let due =
+                if part == limiting { first.len() } else { first.partition_point(|it| renumbered(part, it) <= limit) };
+            let mut previous = None;
+            for slot in &first[..due] {
+                prefetch(std::ptr::from_ref(slot).wrapping_add(MERGED_SLOTS));
+                taken[count] = renumbered(part, slot);
+                count += usize::from(previous.replace(slot) != Some(slot));
+            }
+            *slots = &slots[due..];
+        }
+        taken.truncate(count);
+        sort(&mut taken, &mut spare);
+        table.extend(&taken)?;
+    }
+}
+
+/// Hashes are spread evenly, so counting 16 bits of their range leaves few ties.
+fn sort(entries: &mut [u64], spare: &mut Vec<u64>) {
+    if entries.len() < MIN_COUNTED_ENTRIES {
+        return entries.sort_unstable();
+    }
+    let (least, most) = entries.iter().fold((u64::MAX, 0), |(least, most), &it| (it.min(least), it.max(most)));
+    let shift = 48u32.saturating_sub((most - least).leading_zeros());
+    let digits = |entry: u64| (((entry - least) >> shift) as u16).to_le_bytes();
+    let mut places = [[0u32; 256]; 2];
+    for &entry in &*entries {
+        places.iter_mut().zip(digits(entry)).for_each(|(counts, digit)| counts[usize::from(digit)] += 1);
+    }
+    let mut scatter = |from: &[u64], to: &mut [u64], which: usize| {
+        let places = &mut places[which];
+        places.iter_mut().fold(0, |before, place| before + std::mem::replace(place, before));
+        for &entry in from {
+            let place = &mut places[usize::from(digits(entry)[which])];
+            to[std::mem::replace(place, *place + 1) as usize] = entry;
+        }
+    };
+    spare.resize(entries.len(), 0);
+    scatter(entries, spare, 0);
+    scatter(spare, entries, 1);
+    for ties in entries.chunk_by_mut(|&a, &b| digits(a) == digits(b)).filter(|ties| ties.len() > 1) {
+        ties.sort_unstable();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::super::checked_file::in_a_file;
+    use super::*;
+
+    fn entries_of(slots: &[Slot]) -> Vec<u64> {
+        let mut entries: Vec<_> = slots.iter().map(|slot| u64::from_le_bytes(*slot)).collect();
+        entries.dedup();
+        entries
+    }
+
+    #[test]
+    fn piles_and_merges_give_every_entry_in_order_however_hashes_are_spread() {
+        let (mut random, mut piles) = (fastrand::Rng::with_seed(1), Piles::default());
+        for (round, hashes) in [u64::MAX, 0xff00_00ff << 32, 3 << 62, 0xfff << 30, 0].repeat(2).into_iter().enumerate()
+        {
+            let renumber = |part: usize, number: u32| if round < 5 { part as u32 } else { part as u32 * 4096 + number };
+            let mut expected = BTreeSet::new();
+            let parts = [0, 1, 300, 100_000, 5000, 0, 5000, 700].into_iter().enumerate().map(|(part, count)| {
+                let own = (0..count).map(|_| random.u64(..) & hashes & !NUMBER_MASK | random.u64(..4096));
+                let own: BTreeSet<_> = own.inspect(|&entry| piles.push(entry)).collect();
+                expected.extend(own.iter().map(|it| it & !NUMBER_MASK | u64::from(renumber(part, *it as u32 % 4096))));
+                let (file, table) = in_a_file(|out| piles.write(out).unwrap());
+                assert_eq!(entries_of(table.slots(&file).unwrap()), Vec::from_iter(own));
+                (file, table)
+            });
+            let parts: Vec<_> = parts.collect();
+            let slots = parts.iter().map(|(file, table)| table.slots(file).unwrap()).collect();
+            let (file, table) = in_a_file(|out| merge(slots, 120_000, renumber, out, &|| false).unwrap().unwrap());
+            assert_eq!(table.entries, expected.len() as u64);
+            assert_eq!(entries_of(table.slots(&file).unwrap()), Vec::from_iter(expected), "round {round}");
+        }
+    }
+
+    #[test]
+    fn a_merge_of_disordered_parts_ends() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let slots: Vec<_> = (0..8000).map(|_| random.u64(..).to_le_bytes()).collect();
+        let parts = slots.chunks(1000).collect();
+        let (_, table) = in_a_file(|out| merge(parts, 8000, |_, number| number, out, &|| false).unwrap().unwrap());
+        assert_eq!(table.entries, 8000);
+    }
+}
