@@ -252,8 +252,7 @@ impl Batch {
             Some(id) if message.is_simple() => {
                 limits::check_id(id)?;
                 self.add(data.len(), |frame| {
-                    let fields = [(TAG_TOPIC, topic.as_bytes()), (TAG_ID, id.as_bytes())];
-                    record::encode_extended(frame, KIND_USER, fields.into_iter(), data);
+                    record::encode_with_id(frame, topic.as_bytes(), id.as_bytes(), data);
                     2
                 })
             }

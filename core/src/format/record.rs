@@ -92,6 +92,29 @@ impl Plain<'_> {
     }
 }
 
+/// [`encode_extended`] for a user's record with one topic, an id and no other field.
+#[inline]
+pub(crate) fn encode_with_id(out: &mut Vec<u8>, topic: &[u8], id: &[u8], data: &[u8]) {
+    if topic.len() >= 0x80 || id.len() >= 0x80 {
+        return encode_extended(out, KIND_USER, [(TAG_TOPIC, topic), (TAG_ID, id)].into_iter(), data);
+    }
+    let fields_bytes = 4 + topic.len() + id.len();
+    let size_bytes = FIELDS_AT + fields_bytes + data.len();
+    let topic_start = [KIND_USER, 0, 0, 0, 0, TAG_TOPIC, topic.len() as u8, 0];
+    let before_topic = u64::from_le_bytes(topic_start) | (fields_bytes as u64) << 8;
+    let summed = header(SHAPE_EXTENDED, size_bytes) >> (8 * SHAPE_AT) | u128::from(before_topic) << 40;
+    let before_id = [TAG_ID, id.len() as u8];
+    let crc = short_crc32c([&summed.to_le_bytes()[..12], topic, &before_id, id, data]);
+    let start = begin(out, SHAPE_EXTENDED, size_bytes);
+    out.extend_from_slice(&before_topic.to_le_bytes()[..7]);
+    out.extend_from_slice(topic);
+    out.extend_from_slice(&before_id);
+    out.extend_from_slice(id);
+    out.extend_from_slice(data);
+    let crc = crc.unwrap_or_else(|| crc32c(&out[start + SHAPE_AT..]));
+    out[start..][..4].copy_from_slice(&crc.to_le_bytes());
+}
+
 #[inline]
 pub(crate) fn encode_extended<'a>(
     out: &mut Vec<u8>,
@@ -328,5 +351,24 @@ impl<'a> Iterator for Fields<'a> {
         let (value, rest) = rest.split_at_checked(size)?;
         self.rest = rest;
         Some((tag, value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_with_an_id_has_the_same_bytes_either_way() {
+        let bytes: Vec<u8> = (0..600u32).map(|n| (n * 31 + 7) as u8).collect();
+        let sizes = [1, 7, 8, 22, 127, 128, 600];
+        for (topic, id) in sizes.into_iter().flat_map(|topic| sizes.map(|id| (&bytes[..topic], &bytes[600 - id..]))) {
+            for data in [&[][..], &bytes[..128], &bytes] {
+                let (mut short_way, mut full_way) = (vec![9], vec![9]);
+                encode_with_id(&mut short_way, topic, id, data);
+                encode_extended(&mut full_way, KIND_USER, [(TAG_TOPIC, topic), (TAG_ID, id)].into_iter(), data);
+                assert_eq!(short_way, full_way);
+            }
+        }
     }
 }
