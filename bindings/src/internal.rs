@@ -1,6 +1,6 @@
 //! What the language bindings share. It is no part of the public contract.
 
-pub use hublog_core::internal::{catch_panic, lock};
+pub use hublog_core::internal::{ReadAhead, catch_panic, lock};
 
 use crate::{Error, ErrorKind, Log, Result};
 

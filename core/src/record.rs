@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::cursor::{Cursor, Epoch};
 use crate::format::record::{
-    RecordBytes, TAG_BROADCAST, TAG_HEADER_NAME, TAG_HEADER_VALUE, TAG_ID, TAG_ROUTING_KEY, TAG_TO, TAG_TOPIC,
+    HEADER_BYTES, RecordBytes, TAG_BROADCAST, TAG_HEADER_NAME, TAG_HEADER_VALUE, TAG_ID, TAG_ROUTING_KEY, TAG_TO,
+    TAG_TOPIC,
 };
 use crate::segment::SegmentMap;
 
@@ -100,11 +101,12 @@ impl Record {
         !bytes.is_plain() && bytes.fields().any(|(tag, _)| matches!(tag, TAG_ROUTING_KEY | TAG_TO | TAG_BROADCAST))
     }
 
-    /// The topic's bytes, if it is short and the record has no other field.
+    /// If the record has no field but a topic that fits: bytes that begin with it, and its size.
     #[inline]
     #[doc(hidden)]
-    pub fn only_topic(&self) -> Option<&[u8]> {
-        self.bytes().plain_topic()
+    pub fn only_topic_within<const BYTES: usize>(&self) -> Option<(&[u8; BYTES], usize)> {
+        let end = Some(self.bytes().plain_topic()?.len()).filter(|&end| end <= BYTES)?;
+        Some((self.bytes().0.get(HEADER_BYTES..)?.first_chunk()?, end))
     }
 
     /// The bytes that were appended.

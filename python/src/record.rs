@@ -6,6 +6,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use hublog::Cursor;
+use hublog::internal::ReadAhead;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString, PyTuple};
 use smallvec::SmallVec;
@@ -14,7 +15,7 @@ use crate::convert::{Arg, values};
 
 const SHOWN_BYTES: usize = 40;
 
-// UTF-8 never has these bytes, so each can begin a field with no need of a length.
+// UTF-8 never has these bytes, so each can begin a field with no need of a length. The first topic needs none.
 const KEY: u8 = 0xf9;
 const TO: u8 = 0xfa;
 const BROADCAST: u8 = 0xfb;
@@ -33,17 +34,33 @@ pub struct Envelope {
 impl Envelope {
     #[inline(always)]
     pub fn of(record: &hublog::Record) -> Self {
-        let mut envelope =
-            Self { cursor: record.cursor(), timestamp_micros: record.timestamp_micros(), fields: SmallVec::new() };
-        match record.only_topic().filter(|topic| topic.is_ascii()) {
-            Some(topic) => envelope.push_bytes(TOPIC, topic),
-            None => envelope.push_fields(record),
-        }
+        let mut envelope = Self::of_lone_topic(record);
+        envelope.complete(record);
         envelope
     }
 
+    /// It has no fields unless the record has nothing but a short topic. This takes no call, and leaves no small stores
+    /// that would stall the envelope's next move.
+    #[inline(always)]
+    fn of_lone_topic(record: &hublog::Record) -> Self {
+        let topic = record.only_topic_within().filter(|(bytes, end)| bytes[..*end].is_ascii());
+        let (bytes, end) = topic.unwrap_or((&[0; _], 0));
+        let fields = SmallVec::from_buf_and_len(*bytes, end);
+        Self { cursor: record.cursor(), timestamp_micros: record.timestamp_micros(), fields }
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, record: &hublog::Record) {
+        if self.fields.is_empty() {
+            self.push_fields(record);
+        }
+    }
+
+    #[inline(never)]
     fn push_fields(&mut self, record: &hublog::Record) {
-        record.topics().for_each(|topic| self.push(TOPIC, topic));
+        let mut topics = record.topics();
+        self.fields.extend_from_slice(topics.next().unwrap_or_default().as_bytes());
+        topics.for_each(|topic| self.push(TOPIC, topic));
         record.id().into_iter().for_each(|id| self.push(ID, id));
         if record.is_routed() {
             let route = [(KEY, record.key()), (TO, record.to()), (BROADCAST, record.is_broadcast().then_some(""))];
@@ -57,18 +74,15 @@ impl Envelope {
 
     #[inline]
     fn push(&mut self, tag: u8, text: &str) {
-        self.push_bytes(tag, text.as_bytes());
-    }
-
-    #[inline(always)]
-    fn push_bytes(&mut self, tag: u8, text: &[u8]) {
         self.fields.push(tag);
-        self.fields.extend_from_slice(text);
+        self.fields.extend_from_slice(text.as_bytes());
     }
 
     fn texts(&self, tag: u8) -> impl Iterator<Item = &str> {
-        let fields = self.fields.chunk_by(|_, &next| next < KEY);
-        fields.filter_map(move |field| str::from_utf8(field.strip_prefix(&[tag])?).ok())
+        self.fields.chunk_by(|_, &next| next < KEY).filter_map(move |field| {
+            let text = if tag == TOPIC && field[0] < KEY { field } else { field.strip_prefix(&[tag])? };
+            str::from_utf8(text).ok()
+        })
     }
 }
 
@@ -90,6 +104,16 @@ impl Record {
     #[inline(always)]
     pub fn copy(py: Python<'_>, record: &hublog::Record) -> Self {
         Self::new(py, Envelope::of(record), record.data())
+    }
+
+    /// The next of a reader's records. Each is completed in its place in the queue, which saves moving it twice.
+    #[inline(always)]
+    pub fn next_of(py: Python<'_>, reader: &mut ReadAhead<Self>) -> hublog::Result<Option<Self>> {
+        reader.try_next(
+            #[inline(always)]
+            |record| Self { data: PyBytes::new(py, record.data()).unbind(), envelope: Envelope::of_lone_topic(record) },
+            |record, copy| copy.envelope.complete(record),
+        )
     }
 
     pub fn data_bytes(&self, py: Python<'_>) -> usize {

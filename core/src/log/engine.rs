@@ -8,7 +8,7 @@ use once_cell::race::OnceBox;
 
 use super::keyed::Leases;
 use super::open::Opened;
-use super::read::Follower;
+use super::read::{Follower, Guesses};
 use super::replica::ReplicaSide;
 use super::sharing::{Control, LockName, Seat, SharedLock};
 use super::store::epochs::Epochs;
@@ -70,6 +70,7 @@ pub(crate) struct Engine {
     pub(super) syncer: Mutex<Syncer>,
     pub(super) ring: Mutex<Option<Ring>>,
     pub(super) follower: Follower,
+    pub(super) guesses: Guesses,
     pub(super) upkeep: Upkeep,
     pub(super) counters: Counters,
     epochs: RwLock<Arc<Epochs>>,
@@ -116,6 +117,7 @@ impl Engine {
             syncer: Mutex::default(),
             ring: Mutex::new((options.write_path == WritePath::Uring).then(Ring::new).flatten()),
             follower: Follower::default(),
+            guesses: Guesses::default(),
             upkeep: Upkeep::default(),
             counters: Counters::default(),
             epochs: RwLock::new(epochs),

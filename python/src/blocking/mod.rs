@@ -3,9 +3,11 @@
 //! A call keeps the GIL until it has to wait or to search, because getting it back from a busy thread takes
 //! milliseconds.
 
+mod gil_cell;
 mod log;
 mod opening;
 mod reader;
+mod recycling;
 mod subscription;
 pub mod waiting;
 

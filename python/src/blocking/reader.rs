@@ -1,25 +1,23 @@
-use std::ops::ControlFlow;
-use std::sync::Mutex;
-
 use hublog::Cursor;
+use hublog::internal::ReadAhead;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::Log;
-use crate::errors::{closed, engine};
-use crate::lock;
+use super::gil_cell::GilCell;
+use super::recycling::Recycler;
+use crate::errors::{closed, engine, engine_infallible};
 use crate::record::Record;
 
 /// An iterator over the records that matched when `Log.read` was called.
 #[pyclass(frozen, module = "hublog")]
 pub struct Reader {
-    /// Locked only under the GIL and around no Python code, so never contended.
-    state: Mutex<State>,
+    state: GilCell<State>,
     _log: Py<Log>,
 }
 
 enum State {
-    Open { reader: Box<hublog::Reader>, calls: u8 },
+    Open { reader: Box<ReadAhead<Record>>, recycler: Recycler, calls: u8 },
     Closed(Cursor),
 }
 
@@ -34,7 +32,25 @@ impl State {
 
 impl Reader {
     pub fn new(reader: hublog::Reader, log: &Bound<'_, Log>) -> Self {
-        Self { state: Mutex::new(State::Open { reader: Box::new(reader), calls: 0 }), _log: log.clone().unbind() }
+        Self {
+            state: GilCell::new(State::Open {
+                reader: Box::new(ReadAhead::new(reader)),
+                recycler: Recycler::default(),
+                calls: 0,
+            }),
+            _log: log.clone().unbind(),
+        }
+    }
+
+    #[inline(never)]
+    fn make_object<'py>(&self, py: Python<'py>, record: Record) -> PyResult<Bound<'py, Record>> {
+        let object = Bound::new(py, record)?;
+        self.state.with(py, |state| {
+            if let State::Open { recycler, .. } = state {
+                recycler.keep(&object);
+            }
+        });
+        Ok(object)
     }
 }
 
@@ -44,23 +60,30 @@ impl Reader {
         this
     }
 
-    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Record>> {
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, Record>>> {
+        let (mut reused, mut new) = (None, None);
         loop {
-            let mut found = None;
             let has_read = engine(py, || {
-                let State::Open { reader, calls } = &mut *lock(&self.state) else { return Err(closed("reader")) };
-                *calls = calls.wrapping_add(1);
-                if *calls == 0 {
-                    return Ok(false);
-                }
-                reader.visit(|record| {
-                    found = Some(Record::copy(py, record));
-                    ControlFlow::Break(())
-                })?;
-                Ok(true)
+                self.state.with(py, |state| {
+                    let State::Open { reader, recycler, calls } = state else {
+                        return Err(closed("reader"));
+                    };
+                    *calls = calls.wrapping_add(1);
+                    if *calls == 0 {
+                        return Ok(false);
+                    }
+                    match Record::next_of(py, reader)? {
+                        Some(record) => match recycler.reuse(py, record) {
+                            Ok(object) => reused = Some(object),
+                            Err(record) => new = Some(record),
+                        },
+                        None => *recycler = Recycler::default(),
+                    }
+                    Ok(true)
+                })
             })?;
             if has_read {
-                return Ok(found);
+                return new.map_or(Ok(reused), |record| self.make_object(py, record).map(Some));
             }
             // `list(reader)` runs no Python code that would notice Ctrl-C.
             py.check_signals()?;
@@ -70,16 +93,12 @@ impl Reader {
     /// Where to resume, in the same direction. It moves past records that the filter skipped.
     #[getter]
     fn cursor(&self, py: Python<'_>) -> PyResult<String> {
-        engine(py, || Ok(lock(&self.state).cursor().to_string()))
+        engine(py, || Ok(self.state.with(py, |state| state.cursor()).to_string()))
     }
 
     /// Ends the reader. Dropping it does as well.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        engine(py, || {
-            let mut state = lock(&self.state);
-            *state = State::Closed(state.cursor());
-            Ok(())
-        })
+        engine_infallible(py, || self.state.with(py, |state| *state = State::Closed(state.cursor())))
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -23,12 +23,10 @@ impl Log {
     /// The retained record with this offset.
     pub fn get(&self, offset: u64) -> Result<Option<Record>> {
         let engine = self.engine()?;
-        let end = engine.control.visible().tail.offset;
-        if offset >= end {
-            return Ok(None);
-        }
-        match engine.lone_record(offset)? {
-            None => engine.first_match(None, offset..offset + 1, false),
+        match engine.lone_record(offset) {
+            None if offset < engine.control.visible().tail.offset => {
+                engine.first_match(None, offset..offset + 1, false)
+            }
             found => Ok(found),
         }
     }

@@ -1,5 +1,6 @@
 //! Reading: one walk over the log serves reads, lookups, pages and subscriptions.
 
+mod ahead;
 mod calls;
 mod dependent;
 mod follower;
@@ -10,6 +11,7 @@ mod seek;
 mod subscription;
 mod walk;
 
+pub use ahead::ReadAhead;
 pub(crate) use dependent::Dependent;
 pub(super) use follower::Follower;
 pub use page::Page;
@@ -18,4 +20,4 @@ pub(super) use seek::past_the_end;
 pub(crate) use subscription::wait_with;
 pub use subscription::{Closer, Subscription};
 pub(crate) use walk::Audience;
-pub(super) use walk::Walk;
+pub(super) use walk::{Guesses, Walk};

@@ -1,32 +1,36 @@
 //! One record by its offset, without the set-up of a walk.
 
+use std::sync::atomic::Ordering;
+
 use super::plan::locate;
+use crate::Record;
 use crate::format::record::{KIND_USER, RecordBytes};
 use crate::log::Engine;
-use crate::{Record, Result};
 
 impl Engine {
-    /// The record with a visible offset, if it is a user's, retained and intact. `None` leaves the answer to a walk.
-    #[inline]
-    pub(in crate::log) fn lone_record(&self, offset: u64) -> Result<Option<Record>> {
-        self.with_view(|view| {
-            if offset < view.boundary.offset || self.floor_above(offset).is_some() {
-                return Ok(None);
-            }
-            let bounds = self.catalog.holding(view, offset)?;
-            // A walk finds a segment's first record without the index, which may have yet to be built.
-            if offset == bounds.start.offset || !bounds.offsets().contains(&offset) || !bounds.has_users() {
-                return Ok(None);
-            }
-            let map = self.catalog.map(bounds.end.position)?;
-            let at = locate(self, &bounds, &map, offset)?.byte();
-            let epoch = self.epoch_of(offset)?;
-            let Some(found) = RecordBytes::verify(map.bytes.up_to(bounds.end.position.byte()), at, map.log, offset)
-            else {
-                return Ok(None);
-            };
-            let (is_users, end) = (found.understood()?.kind() == Some(KIND_USER), at + found.0.len());
-            Ok(is_users.then_some(Record { map, start: at, end, offset, epoch }))
-        })
+    /// The record with an offset, if it is a user's, visible, retained and intact. `None` leaves the answer, and any
+    /// error, to a walk.
+    #[inline(always)]
+    pub(in crate::log) fn lone_record(&self, offset: u64) -> Option<Record> {
+        if let Some(guess) = self.guesses.recall(offset) {
+            guess.prefetch(offset);
+        }
+        let (version, view) = (self.control.start_version(), self.view());
+        let visible = view.boundary.offset..self.control.visible_of(&view.head).tail.offset;
+        if !visible.contains(&offset) || self.floor_above(offset).is_some() {
+            return None;
+        }
+        let bounds = self.catalog.holding(&view, offset).ok()?;
+        // A walk finds a segment's first record without the index, which may have yet to be built.
+        if offset == bounds.start.offset || !bounds.offsets().contains(&offset) || !bounds.has_users() {
+            return None;
+        }
+        let (map, epoch) = (self.catalog.map(bounds.end.position).ok()?, self.epoch_of(offset).ok()?);
+        let start = locate(self, &bounds, &map, offset).ok()?.byte();
+        let found = RecordBytes::verify(map.bytes.up_to(bounds.end.position.byte()), start, map.log, offset)?;
+        let (kind, end) = (found.understood().ok()?.kind(), start + found.0.len());
+        let is_undisturbed =
+            self.control.installing().load(Ordering::SeqCst) == 0 && self.control.start_version() == version;
+        (kind == Some(KIND_USER) && is_undisturbed).then_some(Record { map, start, end, offset, epoch })
     }
 }

@@ -3,6 +3,7 @@
 //! A run lies in one segment, and is either scanned or a list of hits from the index. A walk holds its map weakly, so
 //! an idle one does not keep a deleted segment on the disk.
 
+mod guesses;
 mod lone;
 mod plan;
 mod steps;
@@ -11,6 +12,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
+pub(in crate::log) use self::guesses::Guesses;
 use self::plan::Plan;
 use self::steps::{PREFETCHED_HITS, prefetch_record};
 use super::hiding::Hiding;
@@ -119,6 +121,10 @@ impl Walk {
         self.epochs.cursor_before(self.at)
     }
 
+    pub fn cursor_past(&self, offset: u64) -> Cursor {
+        self.epochs.cursor_before(self.past(offset))
+    }
+
     /// Moves forward over records that are known not to match.
     pub fn skip_to(&mut self, engine: &Engine, offset: u64, place: Option<Position>) -> Result<()> {
         if offset > self.at || (offset == self.at && self.place.is_none()) {
@@ -135,6 +141,22 @@ impl Walk {
             Some(hits) => hits.push((record.offset, record.start)),
             None => self.place = Some(Position::new(self.run.end.segment(), record.start)),
         }
+    }
+
+    /// Where the walk stood when it had just returned the record with this offset.
+    fn past(&self, offset: u64) -> u64 {
+        offset + u64::from(!self.reverse)
+    }
+
+    /// Goes back to there.
+    pub fn return_past(&mut self, offset: u64) {
+        (self.at, self.place, self.run) = (self.past(offset), None, Run::default());
+    }
+
+    /// Whether the next record has to be searched for.
+    #[inline(always)]
+    pub fn is_between_runs(&self) -> bool {
+        self.run.hits.as_ref().map_or(self.at >= self.run.covers_to, Vec::is_empty)
     }
 
     /// Where the record that was just returned is.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::steps::prefetch_record;
+use super::guesses::Guess;
 use super::{Audience, Run, Walk};
 use crate::Result;
 use crate::format::{Position, SegmentNumber};
@@ -166,15 +166,13 @@ impl Plan {
 /// Where the record with this offset is.
 #[inline]
 pub(super) fn locate(engine: &Engine, bounds: &Bounds, map: &SegmentMap, offset: u64) -> Result<Position> {
-    let (record, records) = (offset - bounds.start.offset, bounds.end.offset - bounds.start.offset);
-    // Where records are of a size, this guess has the record on its way while the index is still being fetched.
-    let (first, last) = (bounds.start.position.byte() as u64, bounds.end.position.byte() as u64);
-    let guess = first + last.saturating_sub(first).saturating_mul(record) / records;
+    let address = |position: Position| map.bytes.up_to(0).as_ptr().addr().wrapping_add(position.byte());
+    let records = address(bounds.start.position)..address(bounds.end.position);
     let byte = engine.indexes.ask(&engine.catalog, bounds, |index| {
-        // With no lock taken between them, the two page walks overlap.
-        index.prefetch_position(record as u32);
-        prefetch_record(map, guess.saturating_sub(32) as usize);
-        index.position(record as u32)
+        let guess = Guess::new(bounds.offsets(), records.clone(), index.positions().addr());
+        guess.prefetch(offset);
+        engine.guesses.remember(offset, guess);
+        index.position((offset - bounds.start.offset) as u32)
     })?;
     Ok(Position::new(bounds.number(), byte))
 }
