@@ -2,8 +2,12 @@
 
 import gc
 import itertools
+import os
 import pickle
+import sys
 import threading
+import time
+import tracemalloc
 
 import pytest
 
@@ -47,14 +51,47 @@ def test_a_reused_record_has_nothing_of_the_one_before(served):
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("topic", [None, "topic/1"])
 def test_the_cursor_is_always_just_past_the_last_record(filled, topic, reverse):
-    reader = filled.read(topic, reverse=reverse, start=COUNT - 2 if reverse else 0, limit=100)
+    for _ in range(20):
+        filled.append_batch([("topic/1", b"")] * 3)
+        filled.state.put("between", b"")
+    reader = filled.read(topic, reverse=reverse, limit=2 * COUNT)
     for record in reader:
-        assert reader.cursor == filled.cursor(record.offset - reverse)
+        if record.offset > 0:
+            assert reader.cursor == filled.cursor(record.offset - reverse)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("topic", [None, "a"])
+def test_large_records_are_neither_copied_ahead_nor_kept(served, topic, reverse):
+    sizes = ([100] * 7 + [1 << 20] * 3) * 3
+    served.append_batch([("a", b"x" * size) for size in sizes])
+    reader = served.read(topic, reverse=reverse)
+    tracemalloc.start()
+    try:
+        for size in reversed(sizes) if reverse else sizes:
+            assert len(next(reader).data) == size
+            assert tracemalloc.get_traced_memory()[0] < 200_000
+    finally:
+        tracemalloc.stop()
+    assert next(reader, None) is None
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_and_its_parent_both_go_on(filled):
+    reader = filled.read()
+    assert numbers(itertools.islice(reader, 30)) == list(range(30))
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(numbers(reader) != list(range(30, COUNT)))
+        finally:
+            os._exit(2)
+    assert (os.waitpid(child, 0)[1], numbers(reader)) == (0, list(range(30, COUNT)))
 
 
 @pytest.mark.parametrize("taken", [1, 2, 30, 100])
-def test_records_that_are_trimmed_meanwhile_are_not_given(filled, taken):
-    forwards, backwards = filled.read(), filled.read(reverse=True)
+@pytest.mark.parametrize("prefix", [None, "topic/"])
+def test_records_that_are_trimmed_meanwhile_are_not_given(filled, prefix, taken):
+    forwards, backwards = filled.read(prefix=prefix), filled.read(prefix=prefix, reverse=True)
     assert numbers(itertools.islice(forwards, taken)) == list(range(taken))
     assert next(itertools.islice(backwards, COUNT - taken - 6, None)).offset == taken + 5
     filled.trim(taken + 2)
@@ -94,20 +131,30 @@ def test_the_records_before_a_damaged_one_are_all_given(filled, path):
 
 
 def test_threads_and_the_collector_can_share_a_reader(filled):
-    reader, seen, thresholds = filled.read(), [], gc.get_threshold()
+    reader, by_threads, by_collector = filled.read(), [], []
+    barrier, thresholds, interval = threading.Barrier(3), gc.get_threshold(), sys.getswitchinterval()
+
+    def take_turns():
+        barrier.wait()
+        for record in reader:
+            by_threads.append([record])
+            time.sleep(0)
 
     def take_one(*_):
-        seen.extend(itertools.islice(reader, 1))
+        by_collector.extend(itertools.islice(reader, 1 if by_threads else 0))
 
-    threads = [threading.Thread(target=seen.extend, args=(reader,)) for _ in range(3)]
+    threads = [threading.Thread(target=take_turns) for _ in range(3)]
     gc.callbacks.append(take_one)
-    gc.set_threshold(10)
+    gc.set_threshold(5)
+    sys.setswitchinterval(1e-6)
     try:
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
     finally:
+        sys.setswitchinterval(interval)
         gc.set_threshold(*thresholds)
         gc.callbacks.remove(take_one)
-    assert sorted(numbers(seen)) == list(range(COUNT))
+    assert by_collector
+    assert sorted(numbers(itertools.chain(by_collector, *by_threads))) == list(range(COUNT))

@@ -1,7 +1,7 @@
 //! Finds an exact key in a run without a bisection.
 //!
-//! It is a hash table that names each key's group, filled as the keys come. Where that would take too much memory, it is
-//! a Bloom filter, which at least answers for absent keys.
+//! It is a hash table that names each key's group, filled as the keys come. Where that would take too much memory, it
+//! is a Bloom filter, which at least answers for absent keys.
 
 use crate::Result;
 use crate::index::checked_file::{CheckedFile, CheckedWriter};

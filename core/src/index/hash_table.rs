@@ -46,22 +46,24 @@ fn home(entry: u64, homes: u64) -> u64 {
 #[derive(Clone, Copy)]
 pub(super) struct HashTable {
     pub entries: u64,
+    /// How many different ones the entries have.
+    pub hashes: u64,
     at: u64,
     homes: u64,
     slots: u64,
 }
 
 impl HashTable {
-    pub const WORDS: usize = 4;
+    pub const WORDS: usize = 5;
 
     pub fn to_words(self) -> [u64; Self::WORDS] {
-        [self.entries, self.at, self.homes, self.slots]
+        [self.entries, self.hashes, self.at, self.homes, self.slots]
     }
 
     /// `None` unless contents of this size have room for it. The counts size the next table, and bound loops.
-    pub fn from_words([entries, at, homes, slots]: [u64; Self::WORDS], content_bytes: u64) -> Option<Self> {
-        let fits = entries <= slots && slots <= content_bytes / size_of::<Slot>() as u64;
-        fits.then_some(Self { entries, at, homes, slots })
+    pub fn from_words([entries, hashes, at, homes, slots]: [u64; Self::WORDS], content_bytes: u64) -> Option<Self> {
+        let fits = hashes <= entries && entries <= slots && slots <= content_bytes / size_of::<Slot>() as u64;
+        fits.then_some(Self { entries, hashes, at, homes, slots })
     }
 
     /// The entries with this key's hash, in the order of their numbers.
@@ -110,7 +112,8 @@ pub(super) struct HashTableWriter<'a, 'b> {
 
 impl<'a, 'b> HashTableWriter<'a, 'b> {
     pub fn new(out: &'a mut CheckedWriter<'b>, most_entries: u64) -> Self {
-        let table = HashTable { entries: 0, at: out.position(), homes: most_entries + most_entries / 4, slots: 0 };
+        let homes = most_entries + most_entries / 4;
+        let table = HashTable { entries: 0, hashes: 0, at: out.position(), homes, slots: 0 };
         Self { out, table, last: None, buffer: [[0; 8]; _] }
     }
 
@@ -118,9 +121,11 @@ impl<'a, 'b> HashTableWriter<'a, 'b> {
     pub fn extend(&mut self, sorted: &[u64]) -> Result<()> {
         let (mut table, mut last, mut buffered) = (self.table, self.last, 0);
         for &entry in sorted {
-            if last.replace(entry) == Some(entry) {
+            let change = last.replace(entry).map_or(u64::MAX, |last| last ^ entry);
+            if change == 0 {
                 continue;
             }
+            table.hashes += u64::from(change > NUMBER_MASK);
             let mut missing = home(entry, table.homes).saturating_sub(table.slots) + 1;
             (table.entries, table.slots) = (table.entries + 1, table.slots + missing);
             while missing > 0 {
@@ -147,6 +152,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_search_of_a_forged_table_ends_without_a_panic() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let slots: Vec<Slot> =
+            (0..1000).map(|_| [0, u64::MAX, random.u64(..)][random.usize(..3)].to_le_bytes()).collect();
+        let (file, ()) = in_a_file(|out| out.write(slots.as_flattened()).unwrap());
+        let mut searched = 0;
+        for n in 0..20_000u32 {
+            let [at, homes, slots] = [(); 3].map(|()| random.u64(..) >> [0, 54, 56, 63][random.usize(..4)]);
+            if let Some(table) = HashTable::from_words([0, 0, at, homes, slots], 8000)
+                && let Ok(found) = table.find(&file, Space::Id.key(&n.to_le_bytes()))
+            {
+                assert!(found.len() as u64 <= slots);
+                searched += 1;
+            }
+        }
+        assert!(searched > 1000);
+    }
+
+    #[test]
     fn each_key_has_just_its_numbers_however_many_crowd_its_home() {
         let mut random = fastrand::Rng::with_seed(1);
         for (keys, most_numbers) in [(0, 1), (1, 1), (3, 20), (5000, 1), (500, 9), (20, 3000)] {
@@ -164,7 +188,7 @@ mod tests {
                 entries.chunks(700).for_each(|sorted| writer.extend(sorted).unwrap());
                 writer.finish()
             });
-            assert_eq!(table.entries, count);
+            assert_eq!((table.entries, table.hashes), (count, keys.into()));
             for (n, &count) in (0..).zip(&counts) {
                 assert!(table.find(&file, key(n)).unwrap().iter().map(Slot::number).eq(0..count), "{n} of {keys}");
             }

@@ -36,6 +36,12 @@ impl Span {
         Ok(catalog.bounds(view, self.first)?.start.offset..catalog.bounds(view, self.last())?.end.offset)
     }
 
+    /// What a tier is merged from.
+    pub fn parts(self) -> impl Iterator<Item = Self> {
+        let tier = self.tier - 1;
+        (0..FAN_IN).map(move |part| Self { first: self.first + part * FAN_IN.pow(tier), tier })
+    }
+
     /// The tiers whose last segment this is, lowest first.
     pub fn completed_by(segment: SegmentNumber) -> impl Iterator<Item = Self> {
         (1..=MAX_TIER).map(move |tier| Self::around(segment, tier)).take_while(move |span| span.last() == segment)
@@ -78,13 +84,12 @@ impl Indexes {
         if span.path(&catalog.layout).exists() {
             return Ok(false);
         }
-        let part_segments = FAN_IN.pow(span.tier - 1);
         let mut parts = Vec::new();
-        for part in (0..FAN_IN).map(|part| Span { first: span.first + part * part_segments, tier: span.tier - 1 }) {
+        for part in span.parts() {
             let Some(Ok(stored)) = self.open_verified(catalog, view, part)? else { return Ok(false) };
             parts.push(stored);
         }
-        let offsets = span.offsets(catalog, view)?;
+        let (offsets, part_segments) = (span.offsets(catalog, view)?, FAN_IN.pow(span.tier - 1));
         let stored = StoredIndex::write(catalog, span, |out| merge(&parts, part_segments, offsets, out, stop))?;
         self.files.remove_if(|&open, _| open == span);
         self.stored_count.fetch_add(stored.into(), Ordering::Relaxed);
@@ -127,8 +132,10 @@ fn merge(
 ) -> Result<Option<Contents>> {
     let Some(table) = merge_keys(parts, part_segments, out, stop)? else { return Ok(None) };
     let Ok(slots) = parts.iter().map(|part| part.contents.hashes.slots(&part.file)).collect() else { return Ok(None) };
-    let entries = parts.iter().map(|part| part.contents.hashes.entries).sum();
-    // In a segment's own index the numbers are not those of segments, and the mask leaves nothing of them.
+    // In a segment's own index the numbers are not those of segments. The mask leaves nothing of them, and so one entry
+    // for each hash.
+    let tables = parts.iter().map(|part| part.contents.hashes);
+    let entries = tables.map(|table| if part_segments == 1 { table.hashes } else { table.entries }).sum();
     let renumber = |part, number| part as u32 * part_segments + (number & (part_segments - 1));
     let Some(hashes) = hash_order::merge(slots, entries, renumber, out, stop)? else { return Ok(None) };
     let last = parts.iter().rfind(|part| !part.contents.offsets.is_empty());

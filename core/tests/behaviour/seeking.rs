@@ -84,12 +84,15 @@ fn repeats_are_found_in_a_segment_whose_keys_began_all_distinct() {
     assert_eq!(log.metrics().unwrap().indexes_stored, 0);
 }
 
+fn hash_of(name: &str, space: u64) -> u64 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(name.as_bytes(), space) >> 28
+}
+
 /// Two names that an index has the same hash for, as ids (2) or as topics (1).
 fn colliding_names(space: u64) -> [String; 2] {
     let mut seen = HashMap::new();
     let mut names = (0u32..).map(|n| n.to_string());
-    let hash = |name: &str| xxhash_rust::xxh3::xxh3_64_with_seed(name.as_bytes(), space) >> 28;
-    names.find_map(|name| Some([seen.insert(hash(&name), name.clone())?, name])).unwrap()
+    names.find_map(|name| Some([seen.insert(hash_of(&name, space), name.clone())?, name])).unwrap()
 }
 
 #[test]
@@ -97,7 +100,7 @@ fn names_with_the_same_hash_are_told_apart() {
     let ([first_id, second_id], [first_topic, second_topic]) = (colliding_names(2), colliding_names(1));
     // In one segment, in one tier, and further apart.
     for distance in [0, 2, 20] {
-        let (log, _directory) = fresh(buffered().segment_bytes(4096));
+        let (log, directory) = fresh(buffered().segment_bytes(4096));
         let seal = |segments| {
             (0..segments).for_each(|_| _ = log.append("filler", [0; 4000]).unwrap());
             log.wait_indexed().unwrap();
@@ -112,11 +115,26 @@ fn names_with_the_same_hash_are_told_apart() {
         let second = log.append_with(&second, Conditions::new().unique(true)).unwrap();
         assert!(second > first);
         seal(20);
+        // The names do collide: this, the format's entry for the first, is in the file.
+        let entry = hash_of(&second_id, 2) << 28 | 1 << 27 | first;
+        let index = std::fs::read(directory.path().join("index/0000000000-0.idx")).unwrap();
+        assert!(index.windows(8).any(|slot| slot == entry.to_le_bytes()));
         for (id, topic, expected) in [(&first_id, &first_topic, first), (&second_id, &second_topic, second)] {
             assert_eq!([log.find(id), log.latest(topic)].map(|found| offset(found.unwrap())), [Some(expected); 2]);
             assert_eq!(texts(&log, Query::new().topic(&**topic)).len(), 1);
         }
     }
+}
+
+#[test]
+fn ids_that_come_again_and_again_leave_a_tier_small() {
+    let (log, directory) = fresh(buffered().segment_bytes(64 << 10));
+    for n in 0..10_000 {
+        log.append_message(&Message::new("a", "").id(["x", "y", "z"][n % 3])).unwrap();
+    }
+    log.wait_indexed().unwrap();
+    assert!(directory.path().join("index/0000000000-1.idx").metadata().unwrap().len() < 2048);
+    assert_eq!(log.find("z").unwrap().unwrap().offset(), log.first_offset().unwrap() + 2);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use crate::lock;
 
 /// A free-threaded interpreter can be made to run this module without the GIL. Its objects have a larger header.
-const ALWAYS_HAS_GIL: bool = size_of::<pyo3::ffi::PyObject>() == 2 * size_of::<usize>();
+pub const ALWAYS_HAS_GIL: bool = size_of::<pyo3::ffi::PyObject>() == 2 * size_of::<usize>();
 
 pub struct GilCell<T> {
     value: RefCell<T>,
@@ -24,7 +24,7 @@ impl<T> GilCell<T> {
         Self { value: RefCell::new(value), without_gil: Mutex::new(()) }
     }
 
-    /// `change` must run no Python code: if that came here too, it would panic.
+    /// `change` must run no Python code, as making or freeing an object can: if that came here too, it would panic.
     #[inline(always)]
     pub fn with<R>(&self, _attached: Python<'_>, change: impl FnOnce(&mut T) -> R) -> R {
         let _guard = (!ALWAYS_HAS_GIL).then(|| lock(&self.without_gil));

@@ -43,13 +43,12 @@ impl Reader {
     }
 
     #[inline(never)]
-    fn make_object<'py>(&self, py: Python<'py>, record: Record) -> PyResult<Bound<'py, Record>> {
+    fn make_reusable<'py>(&self, py: Python<'py>, record: Record) -> PyResult<Bound<'py, Record>> {
         let object = Bound::new(py, record)?;
-        self.state.with(py, |state| {
-            if let State::Open { recycler, .. } = state {
-                recycler.keep(&object);
-            }
-        });
+        drop(self.state.with(py, |state| match state {
+            State::Open { recycler, .. } => recycler.keep(&object),
+            State::Closed(_) => None,
+        }));
         Ok(object)
     }
 }
@@ -61,29 +60,32 @@ impl Reader {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, Record>>> {
-        let (mut reused, mut new) = (None, None);
         loop {
+            let (mut reused, mut new, mut large) = (None, None, None);
             let has_read = engine(py, || {
                 self.state.with(py, |state| {
-                    let State::Open { reader, recycler, calls } = state else {
-                        return Err(closed("reader"));
-                    };
+                    let State::Open { reader, recycler, calls } = state else { return Err(closed("reader")) };
                     *calls = calls.wrapping_add(1);
                     if *calls == 0 {
                         return Ok(false);
                     }
                     match Record::next_of(py, reader)? {
+                        // Its memory has to be freed as soon as the caller lets go.
+                        Some(record) if reader.gave_large_record() => large = Some(record),
                         Some(record) => match recycler.reuse(py, record) {
                             Ok(object) => reused = Some(object),
                             Err(record) => new = Some(record),
                         },
-                        None => *recycler = Recycler::default(),
+                        None => {}
                     }
                     Ok(true)
                 })
             })?;
-            if has_read {
-                return new.map_or(Ok(reused), |record| self.make_object(py, record).map(Some));
+            match (new, large) {
+                (Some(record), _) => return self.make_reusable(py, record).map(Some),
+                (_, Some(record)) => return Bound::new(py, record).map(Some),
+                _ if has_read => return Ok(reused),
+                _ => {}
             }
             // `list(reader)` runs no Python code that would notice Ctrl-C.
             py.check_signals()?;
@@ -98,7 +100,8 @@ impl Reader {
 
     /// Ends the reader. Dropping it does as well.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        engine_infallible(py, || self.state.with(py, |state| *state = State::Closed(state.cursor())))
+        engine_infallible(py, || self.state.with(py, |state| std::mem::replace(state, State::Closed(state.cursor()))))
+            .map(drop)
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -3,6 +3,7 @@
 
 use pyo3::prelude::*;
 
+use super::gil_cell::ALWAYS_HAS_GIL;
 use crate::record::Record;
 
 /// The last two that were given. A loop's variable still holds the later when it asks for the next.
@@ -15,7 +16,7 @@ impl Recycler {
     #[expect(unsafe_code, reason = "a frozen class has no safe way to change an object that nobody else can see")]
     pub fn reuse<'py>(&mut self, py: Python<'py>, record: Record) -> Result<Bound<'py, Record>, Record> {
         self.0.swap(0, 1);
-        let Some(object) = &self.0[1] else { return Err(record) };
+        let Some(object) = self.0[1].as_ref().filter(|_| ALWAYS_HAS_GIL) else { return Err(record) };
         // SAFETY: the object is alive.
         if unsafe { pyo3::ffi::Py_REFCNT(object.as_ptr()) } != 1 {
             return Err(record);
@@ -27,8 +28,8 @@ impl Recycler {
         Ok(object.bind(py).clone())
     }
 
-    /// Notes the object that was made when [`Self::reuse`] could not.
-    pub fn keep(&mut self, object: &Bound<'_, Record>) {
-        self.0[1] = Some(object.clone().unbind());
+    /// Notes the object that was made when [`Self::reuse`] could not, and returns the one that it replaces.
+    pub fn keep(&mut self, object: &Bound<'_, Record>) -> Option<Py<Record>> {
+        self.0[1].replace(object.clone().unbind())
     }
 }

@@ -17,15 +17,17 @@ pub struct ReadAhead<T> {
     reader: Reader,
     /// With their offsets.
     copies: VecDeque<(u64, T)>,
-    last_given: u64,
-    wanted: usize,
+    /// The offset of the record that the last call gave.
+    given: Option<u64>,
+    gave_large_record: bool,
+    /// How many more than the next the next visit copies. None at first, for the caller who wants no more.
+    ahead: usize,
 }
 
 impl<T> ReadAhead<T> {
     /// Continues a reader.
     pub fn new(reader: Reader) -> Self {
-        // One at first, for the caller who wants no more.
-        Self { reader, copies: VecDeque::new(), last_given: 0, wanted: 1 }
+        Self { reader, copies: VecDeque::new(), given: None, gave_large_record: false, ahead: 0 }
     }
 
     /// [`Reader::try_next`], as a copy that is begun, queued, and then completed.
@@ -36,39 +38,56 @@ impl<T> ReadAhead<T> {
             self.copy_more(begin, complete)?;
         }
         let Some((offset, next)) = self.copies.pop_front() else { return Ok(None) };
-        self.last_given = offset;
+        self.given = Some(offset);
         Ok(Some(next))
     }
 
     #[inline(never)]
     fn copy_more(&mut self, begin: impl Fn(&Record) -> T, complete: impl Fn(&Record, &mut T)) -> Result<()> {
-        if !self.copies.is_empty() {
-            self.reader.return_past(self.last_given, self.copies.len() as u64);
-            self.copies.clear();
-            self.wanted = 1;
+        let Self { reader, copies, .. } = self;
+        if let Some(offset) = self.given.take().filter(|_| !copies.is_empty()) {
+            reader.walk.return_past(offset);
+            reader.remaining += copies.drain(..).len() as u64;
+            self.ahead = 0;
         }
-        let mut size_bytes = 0;
-        let visited = self.reader.visit_with(
+        let Some(next) = reader.try_next()? else { return Ok(()) };
+        copies.push_back((next.offset, begin(&next)));
+        copies.back_mut().into_iter().for_each(|(_, copy)| complete(&next, copy));
+
+        let mut size_bytes = next.size_bytes();
+        self.gave_large_record = size_bytes > MAX_COPIED_BYTES;
+        let count = reader.remaining.min(self.ahead as u64);
+        self.ahead = (4 * self.ahead + 3).min(MAX_COPIES - 1);
+        let (Ok(engine), true) = (reader.log.engine(), count > 0 && !self.gave_large_record) else { return Ok(()) };
+        let is_filtered = reader.walk.filter().is_some();
+        reader.walk.visit_at_hand(
+            engine,
+            count,
             #[inline(always)]
-            |engine, walk, record| {
-                self.copies.push_back((record.offset, begin(record)));
-                self.copies.back_mut().into_iter().for_each(|(_, copy)| complete(record, copy));
+            |_, record| {
                 size_bytes += record.size_bytes();
-                let goes_on = self.copies.len() < self.wanted
-                    && size_bytes < MAX_COPIED_BYTES
-                    && !walk.is_between_runs()
-                    && is_undisturbed(engine, record.offset, walk.filter().is_some());
-                if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                let has_room = copies.len() as u64 <= count && size_bytes <= MAX_COPIED_BYTES;
+                if !has_room || !is_undisturbed(engine, record.offset, is_filtered) {
+                    return ControlFlow::Break(());
+                }
+                copies.push_back((record.offset, begin(record)));
+                copies.back_mut().into_iter().for_each(|(_, copy)| complete(record, copy));
+                ControlFlow::Continue(())
             },
         );
-        self.wanted = (4 * self.wanted).min(MAX_COPIES);
-        // After some records, an error is met again when its turn has come.
-        if self.copies.is_empty() { visited } else { Ok(()) }
+        reader.remaining -= copies.len() as u64 - 1;
+        Ok(())
+    }
+
+    /// Whether the last record was too large to be copied ahead.
+    #[inline]
+    pub fn gave_large_record(&self) -> bool {
+        self.gave_large_record
     }
 
     /// [`Reader::cursor`].
     pub fn cursor(&self) -> Cursor {
-        if self.copies.is_empty() { self.reader.cursor() } else { self.reader.walk.cursor_past(self.last_given) }
+        self.given.map_or_else(|| self.reader.cursor(), |offset| self.reader.walk.cursor_past(offset))
     }
 }
 

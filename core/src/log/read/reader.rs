@@ -3,7 +3,6 @@ use std::sync::Arc;
 
 use super::hiding::Hiding;
 use super::walk::Walk;
-use crate::log::Engine;
 use crate::{Cursor, Error, Log, Query, Record, Result, Start};
 
 /// The records that matched a query when [`Log::read`] was called.
@@ -13,7 +12,7 @@ pub struct Reader {
     pub(super) log: Log,
     pub(super) walk: Walk,
     bound: u64,
-    remaining: u64,
+    pub(super) remaining: u64,
     /// Going backwards with no `until`, the oldest retained record is the end, wherever retention has moved it.
     ends_at_floor: bool,
     has_failed: bool,
@@ -77,36 +76,17 @@ impl Reader {
     /// Lends each record to `visit` until that breaks or the records end. This is the fastest way to scan.
     #[inline]
     pub fn visit(&mut self, mut visit: impl FnMut(&Record) -> ControlFlow<()>) -> Result<()> {
-        self.visit_with(|_, _, record| visit(record))
-    }
-
-    #[inline(always)]
-    pub(super) fn visit_with(
-        &mut self,
-        mut visit: impl FnMut(&Engine, &Walk, &Record) -> ControlFlow<()>,
-    ) -> Result<()> {
         let engine = self.log.engine()?;
         if self.remaining == 0 {
             return Ok(());
         }
         let remaining = &mut self.remaining;
-        let visited = self.walk.visit(
-            engine,
-            self.bound,
-            #[inline(always)]
-            |walk, record| {
-                *remaining -= 1;
-                visit(engine, walk, record)?;
-                if *remaining == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            },
-        );
+        let visited = self.walk.visit(engine, self.bound, |_, record| {
+            *remaining -= 1;
+            visit(record)?;
+            if *remaining == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
         visited.or_else(|error| self.unless_at_floor(error))
-    }
-
-    /// Takes back the `count` records that it has given since the one with this offset.
-    pub(super) fn return_past(&mut self, offset: u64, count: u64) {
-        self.walk.return_past(offset);
-        self.remaining += count;
     }
 
     /// Gives the records of deleted topics too.

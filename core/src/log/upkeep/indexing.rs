@@ -121,8 +121,10 @@ impl Engine {
         self.store_own_index(view, number)?;
         for span in Span::completed_by(number).filter(|span| span.is_within(view)) {
             // Under a byte limit, a tier over much of the log would be deleted soon, and could overshoot meanwhile.
-            let sizes = (span.first..=number).map(|number| file::disk_bytes(&self.layout().segment(number)));
-            if settings.max_bytes.is_none_or(|limit| sizes.sum::<u64>() <= limit / 8) {
+            // It is hardly larger than its parts, which with many short keys outweigh their segments.
+            let segments = (span.first..=number).map(|number| file::disk_bytes(&self.layout().segment(number)));
+            let parts = span.parts().map(|part| file::disk_bytes(&part.path(self.layout())));
+            if settings.max_bytes.is_none_or(|limit| segments.sum::<u64>().max(parts.sum()) <= limit / 8) {
                 self.after_storing(span, self.indexes.store_tier(catalog, view, span, stop)?)?;
             }
         }

@@ -134,9 +134,9 @@ impl Walk {
         Ok(())
     }
 
-    /// Steps back before the record that was just returned, going forwards.
+    /// Steps back before the record that was just returned.
     pub fn unread(&mut self, record: &Record) {
-        self.at = record.offset;
+        self.at = record.offset + u64::from(self.reverse);
         match &mut self.run.hits {
             Some(hits) => hits.push((record.offset, record.start)),
             None => self.place = Some(Position::new(self.run.end.segment(), record.start)),
@@ -151,12 +151,6 @@ impl Walk {
     /// Goes back to there.
     pub fn return_past(&mut self, offset: u64) {
         (self.at, self.place, self.run) = (self.past(offset), None, Run::default());
-    }
-
-    /// Whether the next record has to be searched for.
-    #[inline(always)]
-    pub fn is_between_runs(&self) -> bool {
-        self.run.hits.as_ref().map_or(self.at >= self.run.covers_to, Vec::is_empty)
     }
 
     /// Where the record that was just returned is.
@@ -174,6 +168,25 @@ impl Walk {
     #[inline]
     pub fn visit(&mut self, engine: &Engine, bound: u64, visit: impl Visitor) -> Result<()> {
         self.visit_until::<VERIFIED_AHEAD>(engine, bound, visit).map(drop)
+    }
+
+    /// Lends records that take no search: the run's hits, or those among a scan's next `count`. The one at which `visit`
+    /// breaks off is left for the next call, and so is any error.
+    #[inline(always)]
+    pub fn visit_at_hand(&mut self, engine: &Engine, count: u64, mut visit: impl Visitor) {
+        let Some(map) = self.run.map.upgrade() else { return };
+        let mut record = Record { map, start: 0, end: 0, offset: 0, epoch: Default::default() };
+        let covers_to = self.run.covers_to;
+        let flow = if self.run.hits.is_some() {
+            self.follow_hits(engine, &mut record, &mut visit)
+        } else {
+            self.run.covers_to = covers_to.min(self.at + count);
+            self.scan::<VERIFIED_AHEAD>(engine, &mut record, &mut visit)
+        };
+        self.run.covers_to = covers_to;
+        if flow.is_ok_and(|flow| flow.is_break()) {
+            self.unread(&record);
+        }
     }
 
     /// Returns the record at which `visit` broke off.
