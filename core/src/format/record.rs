@@ -5,6 +5,7 @@
 
 use super::{binding, frame, leb128, u32_at, u64_at};
 use crate::cursor::LogId;
+use crate::sys::crc::in_bulk::{InBulk, TEXT_AT, Window};
 use crate::sys::crc::{crc32c, short_crc32c};
 use crate::{Error, Result};
 
@@ -205,6 +206,27 @@ impl<'a> RecordBytes<'a> {
         }
         let expected = u32_at(header, 0) ^ binding(log.0, offset, u64_at(header, 4) & MAX_TIMESTAMP);
         (crc32c(&rest[SHAPE_AT..size_bytes]) == expected).then(|| Self(&rest[..size_bytes]))
+    }
+
+    /// [`Self::next`], if the record is short and intact, follows at most one plain frame header, and is not among the
+    /// segment's last. Anything else is for that to judge.
+    #[inline(always)]
+    pub fn next_if_usual(sums: InBulk, segment: &'a [u8], at: usize, log: LogId, offset: u64) -> Option<(usize, Self)> {
+        const START: usize = TEXT_AT - SHAPE_AT;
+        type Around = [u8; size_of::<Window>() + frame::HEADER_BYTES];
+        let around: &Around = segment.get(at.wrapping_sub(START)..)?.first_chunk()?;
+        let (start, window): (_, &Window) = if around[START..].starts_with(&frame::MARKER) {
+            // As a branch, this does not hold up the search for the next record.
+            std::hint::cold_path();
+            (at + frame::HEADER_BYTES, around.last_chunk()?)
+        } else {
+            (at, around.first_chunk()?)
+        };
+        let rest = &window[START..];
+        let record = rest.get(..u32_at(rest, 12) as usize).filter(|record| record.len() >= HEADER_BYTES)?;
+        let crc = sums.crc32c(window, record.len() - SHAPE_AT)?;
+        let expected = u32_at(rest, 0) ^ binding(log.0, offset, u64_at(rest, 4) & MAX_TIMESTAMP);
+        (crc == expected).then_some((start, Self(record)))
     }
 
     /// The record that `bytes` begin with, if it is intact and has not been [stamped](stamp).

@@ -100,6 +100,12 @@ pub(crate) fn keep_fetching(segment: &[u8], start: usize) {
     prefetch_lines(segment, start + PREFETCHED_BYTES + 128);
 }
 
+/// For each record of a loop that both verifies and uses them.
+#[inline(always)]
+pub(crate) fn fetch_ahead(segment: &[u8], start: usize) {
+    (0..3).for_each(|line| prefetch(segment.as_ptr().wrapping_add(start + PREFETCHED_BYTES + 64 * line)));
+}
+
 #[inline(always)]
 fn prefetch_lines(segment: &[u8], at: usize) {
     (0..2).for_each(|line| prefetch(segment.as_ptr().wrapping_add(at + 64 * line)));

@@ -81,11 +81,16 @@ impl Reader {
             return Ok(());
         }
         let remaining = &mut self.remaining;
-        let visited = self.walk.visit(engine, self.bound, |_, record| {
-            *remaining -= 1;
-            visit(record)?;
-            if *remaining == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
+        let visited = self.walk.visit(
+            engine,
+            self.bound,
+            #[inline(always)]
+            |_, record| {
+                *remaining -= 1;
+                visit(record)?;
+                if *remaining == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        );
         visited.or_else(|error| self.unless_at_floor(error))
     }
 

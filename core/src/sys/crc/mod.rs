@@ -1,3 +1,4 @@
+pub(crate) mod in_bulk;
 #[cfg(target_arch = "x86_64")]
 mod wide;
 

@@ -6,6 +6,7 @@ use std::arch::is_x86_feature_detected;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::MAX_SHORT_BYTES;
+use super::in_bulk::{TEXT_AT, Window};
 
 /// Below this the CRC instruction is done first.
 const MIN_BYTES: usize = 80;
@@ -35,6 +36,15 @@ static TABLES: Tables = Tables {
     },
 };
 
+/// The 64 bytes from `n` on are a mask for the last `n` of a block.
+static LAST_BYTES: [u8; 128] = {
+    let (mut mask, mut at) = ([0; _], 64);
+    while at < mask.len() {
+        (mask[at], at) = (u8::MAX, at + 1);
+    }
+    mask
+};
+
 const fn factors(distance_bits: i32) -> [u64; 2] {
     [times_x_to_the(1 << 31, distance_bits + 31) as u64, times_x_to_the(1 << 31, distance_bits - 33) as u64]
 }
@@ -50,7 +60,7 @@ const fn times_x_to_the(mut value: u32, mut power: i32) -> u32 {
 }
 
 #[inline(always)]
-fn is_available() -> bool {
+pub(super) fn is_available() -> bool {
     const UNKNOWN: u8 = 2;
     static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
     #[cold]
@@ -118,4 +128,45 @@ pub(super) fn crc32c(bytes: &[u8]) -> Option<u32> {
         );
     }
     Some(crc as u32 ^ TABLES.of_zeros[bytes.len()])
+}
+
+/// [`crc32c`] in a form that the compiler can work on.
+///
+/// # Safety
+/// [`is_available`] has to be true.
+#[inline(always)]
+pub(super) unsafe fn crc32c_within(window: &Window, size_bytes: usize) -> Option<u32> {
+    use std::arch::x86_64::*;
+
+    if !(1..=MAX_SHORT_BYTES).contains(&size_bytes) {
+        return None;
+    }
+    let (first_bytes, more_blocks) = ((size_bytes - 1) % 64 + 1, (size_bytes - 1) / 64);
+    let (first, rest) = window[TEXT_AT + first_bytes - 64..][..MAX_SHORT_BYTES].as_chunks::<64>().0.split_first()?;
+    let own_bytes = &LAST_BYTES[first_bytes..][..64];
+    // SAFETY: the caller vouches for the instructions, and each load is of 64 bytes that a reference covers.
+    unsafe {
+        let to_next = _mm512_loadu_si512(TABLES.to_next.as_ptr().cast());
+        let to_last = _mm512_loadu_si512(TABLES.to_last.as_ptr().cast());
+        let mut sum =
+            _mm512_and_si512(_mm512_loadu_si512(first.as_ptr().cast()), _mm512_loadu_si512(own_bytes.as_ptr().cast()));
+        for (number, block) in rest.iter().enumerate() {
+            if number == more_blocks {
+                break;
+            }
+            // Keeps so short a loop from being unrolled.
+            std::arch::asm!("", options(nomem, nostack, preserves_flags));
+            let (low, high) =
+                (_mm512_clmulepi64_epi128::<0>(sum, to_next), _mm512_clmulepi64_epi128::<0x11>(sum, to_next));
+            sum = _mm512_ternarylogic_epi64::<0x96>(low, high, _mm512_loadu_si512(block.as_ptr().cast()));
+        }
+        let sum = _mm512_xor_si512(
+            _mm512_clmulepi64_epi128::<0>(sum, to_last),
+            _mm512_clmulepi64_epi128::<0x11>(sum, to_last),
+        );
+        let sum = _mm256_xor_si256(_mm512_castsi512_si256(sum), _mm512_extracti64x4_epi64::<1>(sum));
+        let sum = _mm_xor_si128(_mm256_castsi256_si128(sum), _mm256_extracti128_si256::<1>(sum));
+        let crc = _mm_crc32_u64(_mm_crc32_u64(0, _mm_cvtsi128_si64(sum) as u64), _mm_extract_epi64::<1>(sum) as u64);
+        Some(crc as u32 ^ TABLES.of_zeros[size_bytes])
+    }
 }

@@ -1,6 +1,7 @@
 //! The two ways through a run. Each points one [`Record`] at every match in turn, and lends it.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
 
 use super::{Audience, Visitor, Walk};
 use crate::format::Position;
@@ -9,17 +10,78 @@ use crate::index::Space;
 use crate::log::Engine;
 use crate::log::read::hiding::Hiding;
 use crate::segment::SegmentMap;
-use crate::segment::scan::{keep_fetching, verify_ahead};
+use crate::segment::scan::{fetch_ahead, keep_fetching, verify_ahead};
+use crate::sys::crc::in_bulk::InBulk;
 use crate::{Record, Result};
 
 pub(super) const PREFETCHED_HITS: usize = 12;
 
 impl Walk {
-    /// Verifies up to `AHEAD` records before it lends the first of them.
+    /// With an `AHEAD` of one it is for a caller who wants one record.
     #[inline(always)]
     pub(super) fn scan<const AHEAD: usize>(
         &mut self,
         engine: &Engine,
+        record: &mut Record,
+        visit: &mut impl Visitor,
+    ) -> Result<ControlFlow<()>> {
+        // One at first, for the visitor that wants no more.
+        let mut ahead = 1;
+        while self.place.is_some() && self.at < self.run.covers_to {
+            let usual = (AHEAD > 1).then(|| {
+                InBulk::run(
+                    #[inline(always)]
+                    |sums| self.scan_usual(sums, engine, record, visit),
+                )
+            });
+            if usual.flatten().transpose()?.is_some_and(|flow| flow.is_break())
+                || self.scan_any(engine, &mut [[0; 2]; AHEAD][..ahead], record, visit)?.is_break()
+            {
+                return Ok(ControlFlow::Break(()));
+            }
+            ahead = (4 * ahead).min(AHEAD);
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Goes on for as long as records are [usual](RecordBytes::next_if_usual), retained and of one epoch.
+    #[inline(always)]
+    fn scan_usual(
+        &mut self,
+        sums: InBulk,
+        engine: &Engine,
+        record: &mut Record,
+        visit: &mut impl Visitor,
+    ) -> Result<ControlFlow<()>> {
+        let (segment, log) = (record.map.bytes.up_to(self.run.end.byte()), record.map.log);
+        let (number, is_unfiltered, floor_hint) =
+            (self.run.end.segment(), self.filter.is_none(), engine.control.floor_hint());
+        let (mut byte, mut offset) = (self.place.unwrap_or_default().byte(), self.at);
+        let (epoch, epoch_end) = self.epochs.with_end(offset);
+        let end_offset = self.run.covers_to.min(epoch_end);
+        record.epoch = epoch;
+        while offset < end_offset
+            && offset >= floor_hint.load(Ordering::Relaxed)
+            && let Some((start, found)) = RecordBytes::next_if_usual(sums, segment, byte, log, offset)
+        {
+            fetch_ahead(segment, start);
+            let is_wanted = (is_unfiltered && found.is_plain()) || self.wants(engine, found, offset, false)?;
+            (record.start, record.end, record.offset) = (start, start + found.0.len(), offset);
+            (byte, offset) = (record.end, offset + 1);
+            (self.at, self.place) = (offset, Some(Position::new(number, byte)));
+            if is_wanted && visit(self, record).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Verifies as many records as there are `places` before it lends the first of them.
+    #[inline(always)]
+    fn scan_any(
+        &mut self,
+        engine: &Engine,
+        places: &mut [[u32; 2]],
         record: &mut Record,
         visit: &mut impl Visitor,
     ) -> Result<ControlFlow<()>> {
@@ -29,29 +91,28 @@ impl Walk {
             Some(floor) if walk.audience == Audience::Users => Err(engine.trimmed(offset, floor)),
             _ => Ok(()),
         };
-        // One at first, for the visitor that wants no more.
-        let (mut places, mut ahead) = ([[0; 2]; AHEAD], 1);
-        while let Some(place) = self.place.filter(|_| self.at < self.run.covers_to) {
-            let (epoch, epoch_end) = self.epochs.with_end(self.at);
-            let wanted = (self.run.covers_to.min(epoch_end) - self.at).min(ahead as u64) as usize;
-            let count = verify_ahead(segment, map.log, place.byte(), self.at, &mut places[..wanted]);
-            if count == 0 {
-                check_floor(self, self.at)?;
-                return Err(engine.catalog.damaged_record(number, place.byte(), self.at));
-            }
-            (record.epoch, ahead) = (epoch, (4 * ahead).min(AHEAD));
-            for (offset, &[start, end]) in (self.at..).zip(&places[..count]) {
-                check_floor(self, offset)?;
-                let (start, end) = (start as usize, end as usize);
-                let found = RecordBytes(&segment[start..end]);
-                keep_fetching(segment, start);
-                let is_wanted = (is_unfiltered && found.is_plain()) || self.wants(engine, found, offset, false)?;
-                (self.at, self.place) = (offset + 1, Some(Position::new(number, end)));
-                if is_wanted {
-                    (record.start, record.end, record.offset) = (start, end, offset);
-                    if visit(self, record).is_break() {
-                        return Ok(ControlFlow::Break(()));
-                    }
+        let Some(place) = self.place.filter(|_| self.at < self.run.covers_to) else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        let (epoch, epoch_end) = self.epochs.with_end(self.at);
+        let wanted = (self.run.covers_to.min(epoch_end) - self.at).min(places.len() as u64) as usize;
+        let count = verify_ahead(segment, map.log, place.byte(), self.at, &mut places[..wanted]);
+        if count == 0 {
+            check_floor(self, self.at)?;
+            return Err(engine.catalog.damaged_record(number, place.byte(), self.at));
+        }
+        record.epoch = epoch;
+        for (offset, &[start, end]) in (self.at..).zip(&places[..count]) {
+            check_floor(self, offset)?;
+            let (start, end) = (start as usize, end as usize);
+            let found = RecordBytes(&segment[start..end]);
+            keep_fetching(segment, start);
+            let is_wanted = (is_unfiltered && found.is_plain()) || self.wants(engine, found, offset, false)?;
+            (self.at, self.place) = (offset + 1, Some(Position::new(number, end)));
+            if is_wanted {
+                (record.start, record.end, record.offset) = (start, end, offset);
+                if visit(self, record).is_break() {
+                    return Ok(ControlFlow::Break(()));
                 }
             }
         }
