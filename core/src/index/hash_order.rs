@@ -1,7 +1,9 @@
 //! Puts the entries of a [`HashTable`] in order: those of a segment, or those of a tier's parts.
 
+use super::Numbered;
 use super::checked_file::CheckedWriter;
 use super::hash_table::{HashTable, HashTableWriter, NUMBER_MASK, Slot};
+use super::holders::Holders;
 use crate::Result;
 use crate::sys::prefetch::{prefetch, prefetch_to_write};
 
@@ -42,46 +44,54 @@ impl Piles {
     }
 }
 
-/// Merges the slots of tables. `renumber` is given an entry's part and number. `None` if `stop` says so.
+/// Merges the slots of a tier's parts into one entry for each hash. `None` if `stop` says so.
 pub(super) fn merge(
     mut parts: Vec<&[Slot]>,
-    most_entries: u64,
-    renumber: impl Fn(usize, u32) -> u32,
+    most_hashes: u64,
+    holders: Holders,
     out: &mut CheckedWriter<'_>,
     stop: &dyn Fn() -> bool,
 ) -> Result<Option<HashTable>> {
-    let mut table = HashTableWriter::new(out, most_entries);
-    let renumbered = |part, slot: &Slot| {
-        let entry = u64::from_le_bytes(*slot);
-        entry & !NUMBER_MASK | u64::from(renumber(part, (entry & NUMBER_MASK) as u32)) & NUMBER_MASK
-    };
+    let mut table = HashTableWriter::new(out, most_hashes);
+    let hash_of = |slot: &Slot| u64::from_le_bytes(*slot) & !NUMBER_MASK;
     let (mut taken, mut spare) = (Vec::new(), Vec::new());
     loop {
         let firsts = parts.iter().map(|slots| &slots[..slots.len().min(MERGED_SLOTS)]).enumerate();
-        let lasts = firsts.filter_map(|(part, slots)| Some((renumbered(part, slots.last()?), part)));
         // No part has anything less than this beyond its first slots.
-        let Some((limit, limiting)) = lasts.min() else { return Ok(Some(table.finish())) };
+        let Some((limit, limiting)) = firsts.filter_map(|(part, slots)| Some((hash_of(slots.last()?), part))).min()
+        else {
+            table.extend(&taken)?;
+            return Ok(Some(table.finish()));
+        };
         if stop() {
             return Ok(None);
         }
-        taken.resize(parts.len() * MERGED_SLOTS, 0);
-        let mut count = 0;
+        let mut count = taken.len();
+        taken.resize(count + parts.len() * MERGED_SLOTS, 0);
         for (part, slots) in parts.iter_mut().enumerate() {
             let first = &slots[..slots.len().min(MERGED_SLOTS)];
             // However disordered a damaged part is, the merge moves on.
-            let due =
-                if part == limiting { first.len() } else { first.partition_point(|it| renumbered(part, it) <= limit) };
+            let due = if part == limiting { first.len() } else { first.partition_point(|it| hash_of(it) <= limit) };
             let mut previous = None;
             for slot in &first[..due] {
                 prefetch(std::ptr::from_ref(slot).wrapping_add(MERGED_SLOTS));
-                taken[count] = renumbered(part, slot);
+                taken[count] = hash_of(slot) | u64::from(holders.of_part(part, slot.number()));
                 count += usize::from(previous.replace(slot) != Some(slot));
             }
             *slots = &slots[due..];
         }
         taken.truncate(count);
         sort(&mut taken, &mut spare);
-        table.extend(&taken)?;
+        taken.dedup_by(|next, kept| {
+            let is_same = *next ^ *kept <= NUMBER_MASK;
+            if is_same {
+                let [a, b] = [*kept, *next].map(|entry| (entry & NUMBER_MASK) as u32);
+                *kept = *kept & !NUMBER_MASK | u64::from(holders.join(a, b));
+            }
+            is_same
+        });
+        // The last hash may have more to come.
+        table.extend(taken.drain(..taken.len() - 1).as_slice())?;
     }
 }
 
@@ -115,7 +125,7 @@ fn sort(entries: &mut [u64], spare: &mut Vec<u64>) {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+    use std::collections::{BTreeMap, BTreeSet};
 
     use super::super::checked_file::in_a_file;
     use super::*;
@@ -131,20 +141,24 @@ mod tests {
         let (mut random, mut piles) = (fastrand::Rng::with_seed(1), Piles::default());
         for (round, hashes) in [u64::MAX, 0xff00_00ff << 32, 3 << 62, 0xfff << 30, 0].repeat(2).into_iter().enumerate()
         {
-            let renumber = |part: usize, number: u32| if round < 5 { part as u32 } else { part as u32 * 4096 + number };
-            let mut expected = BTreeSet::new();
+            let (holders, mut expected) = (Holders::of_tier(if round < 5 { 1 } else { 5 }), BTreeMap::new());
             let parts = [0, 1, 300, 100_000, 5000, 0, 5000, 700].into_iter().enumerate().map(|(part, count)| {
                 let own = (0..count).map(|_| random.u64(..) & hashes & !NUMBER_MASK | random.u64(..4096));
                 let own: BTreeSet<_> = own.inspect(|&entry| piles.push(entry)).collect();
-                expected.extend(own.iter().map(|it| it & !NUMBER_MASK | u64::from(renumber(part, *it as u32 % 4096))));
+                for entry in &own {
+                    let number = holders.of_part(part, *entry as u32 % 4096);
+                    let known = expected.entry(entry & !NUMBER_MASK).or_insert(number);
+                    *known = holders.join(*known, number);
+                }
                 let (file, table) = in_a_file(|out| piles.write(out).unwrap());
                 assert_eq!(entries_of(table.slots(&file).unwrap()), Vec::from_iter(own));
                 (file, table)
             });
             let parts: Vec<_> = parts.collect();
             let slots = parts.iter().map(|(file, table)| table.slots(file).unwrap()).collect();
-            let (file, table) = in_a_file(|out| merge(slots, 120_000, renumber, out, &|| false).unwrap().unwrap());
-            assert_eq!(table.entries, expected.len() as u64);
+            let (file, table) = in_a_file(|out| merge(slots, 120_000, holders, out, &|| false).unwrap().unwrap());
+            assert_eq!(table.hashes, expected.len() as u64);
+            let expected = expected.into_iter().map(|(hash, number)| hash | u64::from(number));
             assert_eq!(entries_of(table.slots(&file).unwrap()), Vec::from_iter(expected), "round {round}");
         }
     }
@@ -154,7 +168,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let slots: Vec<_> = (0..8000).map(|_| random.u64(..).to_le_bytes()).collect();
         let parts = slots.chunks(1000).collect();
-        let (_, table) = in_a_file(|out| merge(parts, 8000, |_, number| number, out, &|| false).unwrap().unwrap());
-        assert_eq!(table.entries, 8000);
+        let (_, table) = in_a_file(|out| merge(parts, 8000, Holders::of_tier(2), out, &|| false).unwrap().unwrap());
+        assert_eq!(table.hashes, 8000);
     }
 }

@@ -45,8 +45,7 @@ fn home(entry: u64, homes: u64) -> u64 {
 /// Where a table is in its file.
 #[derive(Clone, Copy)]
 pub(super) struct HashTable {
-    pub entries: u64,
-    /// How many different ones the entries have.
+    /// How many different ones its entries have.
     pub hashes: u64,
     at: u64,
     homes: u64,
@@ -54,16 +53,16 @@ pub(super) struct HashTable {
 }
 
 impl HashTable {
-    pub const WORDS: usize = 5;
+    pub const WORDS: usize = 4;
 
     pub fn to_words(self) -> [u64; Self::WORDS] {
-        [self.entries, self.hashes, self.at, self.homes, self.slots]
+        [self.hashes, self.at, self.homes, self.slots]
     }
 
     /// `None` unless contents of this size have room for it. The counts size the next table, and bound loops.
-    pub fn from_words([entries, hashes, at, homes, slots]: [u64; Self::WORDS], content_bytes: u64) -> Option<Self> {
-        let fits = hashes <= entries && entries <= slots && slots <= content_bytes / size_of::<Slot>() as u64;
-        fits.then_some(Self { entries, hashes, at, homes, slots })
+    pub fn from_words([hashes, at, homes, slots]: [u64; Self::WORDS], content_bytes: u64) -> Option<Self> {
+        let fits = hashes <= slots && slots <= content_bytes / size_of::<Slot>() as u64;
+        fits.then_some(Self { hashes, at, homes, slots })
     }
 
     /// The entries with this key's hash, in the order of their numbers.
@@ -113,7 +112,7 @@ pub(super) struct HashTableWriter<'a, 'b> {
 impl<'a, 'b> HashTableWriter<'a, 'b> {
     pub fn new(out: &'a mut CheckedWriter<'b>, most_entries: u64) -> Self {
         let homes = most_entries + most_entries / 4;
-        let table = HashTable { entries: 0, hashes: 0, at: out.position(), homes, slots: 0 };
+        let table = HashTable { hashes: 0, at: out.position(), homes, slots: 0 };
         Self { out, table, last: None, buffer: [[0; 8]; _] }
     }
 
@@ -127,7 +126,7 @@ impl<'a, 'b> HashTableWriter<'a, 'b> {
             }
             table.hashes += u64::from(change > NUMBER_MASK);
             let mut missing = home(entry, table.homes).saturating_sub(table.slots) + 1;
-            (table.entries, table.slots) = (table.entries + 1, table.slots + missing);
+            table.slots += missing;
             while missing > 0 {
                 self.buffer[buffered..][..COPIES].fill(entry.to_le_bytes());
                 let kept = missing.min(COPIES as u64);
@@ -160,7 +159,7 @@ mod tests {
         let mut searched = 0;
         for n in 0..20_000u32 {
             let [at, homes, slots] = [(); 3].map(|()| random.u64(..) >> [0, 54, 56, 63][random.usize(..4)]);
-            if let Some(table) = HashTable::from_words([0, 0, at, homes, slots], 8000)
+            if let Some(table) = HashTable::from_words([0, at, homes, slots], 8000)
                 && let Ok(found) = table.find(&file, Space::Id.key(&n.to_le_bytes()))
             {
                 assert!(found.len() as u64 <= slots);
@@ -188,7 +187,7 @@ mod tests {
                 entries.chunks(700).for_each(|sorted| writer.extend(sorted).unwrap());
                 writer.finish()
             });
-            assert_eq!((table.entries, table.hashes), (count, keys.into()));
+            assert_eq!(table.hashes, keys.into());
             for (n, &count) in (0..).zip(&counts) {
                 assert!(table.find(&file, key(n)).unwrap().iter().map(Slot::number).eq(0..count), "{n} of {keys}");
             }

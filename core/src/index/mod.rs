@@ -8,6 +8,7 @@ mod departed;
 mod filter;
 mod hash_order;
 mod hash_table;
+mod holders;
 mod indexes;
 mod key_cursor;
 mod key_order;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::checked_file::{self, CheckedFile, CheckedWriter};
 use super::filter::Key;
-use super::hash_table::{HashTable, NUMBER_BITS, Slot};
+use super::hash_table::{HashTable, Slot};
 use super::key_table::KeyTable;
 use super::{Checked, Damaged, Numbered, Posting};
 use crate::Result;
@@ -20,8 +20,7 @@ const HEADER_WORDS: usize = 10 + KeyTable::WORDS + HashTable::WORDS;
 
 /// Each tier covers this many of the one below.
 pub(super) const FAN_IN: u32 = 8;
-pub(super) const MAX_TIER: u32 = 9;
-const _: () = assert!(FAN_IN.pow(MAX_TIER) <= 1 << NUMBER_BITS);
+pub(super) const MAX_TIER: u32 = 8;
 
 /// The segments that an index file covers: 8 to the power of `tier`, from a multiple of that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,7 +89,7 @@ pub(super) struct Contents {
     pub times_at: u64,
     /// Every key but the ids, which nobody lists or asks for by a prefix.
     pub table: KeyTable,
-    /// For a segment, each id with its records and each other key with its group. For a tier, all with their segments.
+    /// For a segment, each id with its records and each other key with its group. For a tier, all with their holders.
     pub hashes: HashTable,
 }
 

@@ -9,22 +9,17 @@ use std::sync::atomic::Ordering;
 
 use super::checked_file::CheckedWriter;
 use super::hash_order;
+use super::holders::{Holders, Reach};
 use super::key_table::{KeyTable, KeyTableWriter, LARGE_GROUPS};
 use super::stored::{Contents, FAN_IN, MAX_TIER, Span, StoredIndex};
 use super::tournament::Tournament;
-use super::{Checked, Damaged, Indexes, Numbered, Wanted};
+use super::{Checked, Damaged, Indexes, Numbered, Posting, Wanted};
 use crate::Result;
 use crate::format::SegmentNumber;
 use crate::segment::{Catalog, View};
 
 /// A prefix with more keys than this in a tier is followed in the tier below.
 const MAX_KEYS_CONSULTED: usize = 4096;
-
-enum Verdict {
-    Matches(SegmentNumber),
-    NoMatch,
-    TooWide,
-}
 
 impl Span {
     /// Whether all of its segments are retained and sealed.
@@ -60,17 +55,21 @@ impl Indexes {
     ) -> Result<Option<SegmentNumber>> {
         'segments: while number >= view.boundary.segment() {
             let tiers = (1..=MAX_TIER).take_while(|&tier| Span::around(number, tier).is_within(view)).count() as u32;
-            for span in (1..=tiers).rev().map(|tier| Span::around(number, tier)) {
-                let stored = self.open(catalog, span, || span.offsets(catalog, view))?;
-                let Some(stored) = stored else { continue };
-                match nearest(&stored, wanted, number - span.first, reverse) {
-                    Ok(Verdict::Matches(found)) => return Ok(Some(span.first + found.min(span.last() - span.first))),
-                    Ok(Verdict::NoMatch) if reverse && span.first == 0 => return Ok(None),
-                    Ok(Verdict::NoMatch) => {
+            for tier in (1..=tiers).rev() {
+                let span = Span::around(number, tier);
+                let Some(stored) = self.open(catalog, span, || span.offsets(catalog, view))? else { continue };
+                match nearest(&stored, Holders::of_tier(tier), wanted, number - span.first, reverse) {
+                    Ok(Some(Reach { segment, is_exact })) => {
+                        number = span.first + segment.min(span.last() - span.first);
+                        if is_exact {
+                            break;
+                        }
+                    }
+                    Ok(None) if reverse && span.first == 0 => return Ok(None),
+                    Ok(None) => {
                         number = if reverse { span.first - 1 } else { span.last() + 1 };
                         continue 'segments;
                     }
-                    Ok(Verdict::TooWide) => {}
                     Err(Damaged) => self.discard(catalog, span),
                 }
             }
@@ -89,35 +88,45 @@ impl Indexes {
             let Some(Ok(stored)) = self.open_verified(catalog, view, part)? else { return Ok(false) };
             parts.push(stored);
         }
-        let (offsets, part_segments) = (span.offsets(catalog, view)?, FAN_IN.pow(span.tier - 1));
-        let stored = StoredIndex::write(catalog, span, |out| merge(&parts, part_segments, offsets, out, stop))?;
+        let offsets = span.offsets(catalog, view)?;
+        let stored = StoredIndex::write(catalog, span, |out| merge(&parts, span.tier, offsets, out, stop))?;
         self.files.remove_if(|&open, _| open == span);
         self.stored_count.fetch_add(stored.into(), Ordering::Relaxed);
         Ok(stored)
     }
 }
 
-fn nearest(tier: &StoredIndex, wanted: Wanted<'_>, from: u32, reverse: bool) -> Checked<Verdict> {
-    let (mut best, mut consulted) = (None::<u32>, 0);
-    let mut is_unbeatable = |found: Option<u32>| {
-        best = best.into_iter().chain(found).min_by_key(|segment| segment.abs_diff(from));
-        best == Some(from)
+/// `None` if the rest of the tier has no match.
+fn nearest(
+    tier: &StoredIndex,
+    holders: Holders,
+    wanted: Wanted<'_>,
+    from: u32,
+    reverse: bool,
+) -> Checked<Option<Reach>> {
+    let (mut best, mut consulted) = (None::<Reach>, 0);
+    let mut is_unbeatable = |found: Option<Reach>| {
+        best = best.into_iter().chain(found).min_by_key(|reach| (reach.segment.abs_diff(from), !reach.is_exact));
+        best.is_some_and(|best| best.segment == from)
     };
     for key in wanted.names() {
-        if is_unbeatable(nearest_in(tier.candidates(key)?, from, reverse)) {
-            return Ok(Verdict::Matches(from));
+        if is_unbeatable(tier.candidates(key)?.first().and_then(|slot| holders.nearest(slot.number(), from, reverse))) {
+            return Ok(best);
         }
     }
     tier.for_each_under(wanted.prefixes(), |list| {
         consulted += 1;
-        let is_done = is_unbeatable(nearest_in(list, from, reverse)) || consulted > MAX_KEYS_CONSULTED;
-        if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        let found = match consulted {
+            ..=MAX_KEYS_CONSULTED => nearest_in(list, from, reverse).map(|segment| Reach { segment, is_exact: true }),
+            _ => Some(Reach { segment: from, is_exact: false }),
+        };
+        if is_unbeatable(found) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    Ok(if consulted > MAX_KEYS_CONSULTED { Verdict::TooWide } else { best.map_or(Verdict::NoMatch, Verdict::Matches) })
+    Ok(best)
 }
 
 #[inline]
-fn nearest_in(segments: &[impl Numbered], from: u32, reverse: bool) -> Option<u32> {
+fn nearest_in(segments: &[Posting], from: u32, reverse: bool) -> Option<u32> {
     let split = segments.partition_point(|segment| segment.number() < from + u32::from(reverse));
     // In a list that is out of order the search can end on the wrong side, and a walk must never turn back.
     Some(if reverse { segments[..split].last()?.number().min(from) } else { segments.get(split)?.number().max(from) })
@@ -125,19 +134,17 @@ fn nearest_in(segments: &[impl Numbered], from: u32, reverse: bool) -> Option<u3
 
 fn merge(
     parts: &[StoredIndex],
-    part_segments: u32,
+    tier: u32,
     offsets: Range<u64>,
     out: &mut CheckedWriter<'_>,
     stop: &dyn Fn() -> bool,
 ) -> Result<Option<Contents>> {
-    let Some(table) = merge_keys(parts, part_segments, out, stop)? else { return Ok(None) };
+    let Some(table) = merge_keys(parts, FAN_IN.pow(tier - 1), out, stop)? else { return Ok(None) };
     let Ok(slots) = parts.iter().map(|part| part.contents.hashes.slots(&part.file)).collect() else { return Ok(None) };
-    // In a segment's own index the numbers are not those of segments. The mask leaves nothing of them, and so one entry
-    // for each hash.
-    let tables = parts.iter().map(|part| part.contents.hashes);
-    let entries = tables.map(|table| if part_segments == 1 { table.hashes } else { table.entries }).sum();
-    let renumber = |part, number| part as u32 * part_segments + (number & (part_segments - 1));
-    let Some(hashes) = hash_order::merge(slots, entries, renumber, out, stop)? else { return Ok(None) };
+    let most_hashes = parts.iter().map(|part| part.contents.hashes.hashes).sum();
+    let Some(hashes) = hash_order::merge(slots, most_hashes, Holders::of_tier(tier), out, stop)? else {
+        return Ok(None);
+    };
     let last = parts.iter().rfind(|part| !part.contents.offsets.is_empty());
     let anchor = last.map(|part| part.contents.anchor).unwrap_or_default();
     Ok(Some(Contents { offsets, users_before: parts[0].contents.users_before, anchor, times_at: 0, table, hashes }))

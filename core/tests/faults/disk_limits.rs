@@ -51,6 +51,23 @@ fn ten_times_the_byte_limit_overshoots_it_by_at_most_a_quarter() {
 }
 
 #[test]
+fn tiers_of_many_short_topics_keep_within_the_overshoot_too() {
+    let Some(disk) = Disk::mount(Kind::Tmpfs, 8 * LIMIT_BYTES) else { return };
+    let options = Options::new().max_bytes(Some(LIMIT_BYTES)).segment_bytes(LIMIT_BYTES / 64);
+    let log = options.open(disk.root()).unwrap();
+    let mut names = (0..).map(|number| format!("{number:x}"));
+    while log.metrics().unwrap().appended_bytes < 2 * LIMIT_BYTES {
+        let topics: Vec<_> = names.by_ref().take(500).collect();
+        log.append_message(&Message::with_topics(&Vec::from_iter(topics.iter().map(String::as_str)), "")).unwrap();
+        log.wait_indexed().unwrap();
+        let sizes =
+            fs::read_dir(disk.root().join("index")).into_iter().flatten().filter_map(|file| file.ok()?.metadata().ok());
+        assert!(sizes.map(|file| file.len()).all(|size_bytes| size_bytes <= LIMIT_BYTES / 8));
+        assert!(disk.used_bytes() <= LIMIT_BYTES + LIMIT_BYTES / 4, "the disk held {} bytes", disk.used_bytes());
+    }
+}
+
+#[test]
 fn idle_records_expire_and_leave_the_disk_and_then_nothing_is_written() {
     for mode in MODES {
         let directory = scratch();

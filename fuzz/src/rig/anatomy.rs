@@ -47,7 +47,7 @@ pub fn parts_of(file: &[u8]) -> Vec<Part> {
     let part = |kind, at: usize, size_bytes: usize| Part { kind, bytes: at..at + size_bytes };
     let block = |at| part(Kind::Block, at, 16 + 8 * number_at(file, at + 14, 2) as usize);
     let contents = |size_word| part(Kind::Contents, 256, word(file, size_word) as usize);
-    let hashes = || part(Kind::Plain, 256 + word(file, 15) as usize, 8 * word(file, 17) as usize);
+    let hashes = || part(Kind::Plain, 256 + word(file, 14) as usize, 8 * word(file, 16) as usize);
     let rest = match file.get(6..8).unwrap_or_default() {
         b"MF" => vec![block(4096)],
         b"EP" => (32..file.len()).step_by(32).map(|at| part(Kind::Epoch, at, 32)).collect(),
