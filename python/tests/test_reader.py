@@ -61,6 +61,15 @@ def test_the_cursor_is_always_just_past_the_last_record(filled, topic, reverse):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("topic", [None, "topic/1"])
+def test_the_cursor_stays_there_when_the_limit_is_used_up(filled, topic, reverse):
+    for limit in range(1, 30):
+        reader = filled.read(topic, reverse=reverse, limit=limit)
+        records = list(reader)
+        assert (len(records), reader.cursor) == (limit, filled.cursor(records[-1].offset - reverse))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("topic", [None, "a"])
 def test_large_records_are_neither_copied_ahead_nor_kept(served, topic, reverse):
     sizes = ([100] * 7 + [1 << 20] * 3) * 3

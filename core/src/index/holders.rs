@@ -1,6 +1,6 @@
 //! What a tier's hash table has under a hash: the one segment that has it, or else which of the tier's parts do.
 //!
-//! So a key takes one slot however many segments have it, and never crowds other keys from their homes.
+//! So a key has one entry however many segments have it, and never crowds other keys from their homes.
 
 use super::hash_table::NUMBER_BITS;
 use super::stored::{FAN_IN, MAX_TIER};

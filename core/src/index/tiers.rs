@@ -110,7 +110,12 @@ fn nearest(
         best.is_some_and(|best| best.segment == from)
     };
     for key in wanted.names() {
-        if is_unbeatable(tier.candidates(key)?.first().and_then(|slot| holders.nearest(slot.number(), from, reverse))) {
+        let found = match tier.candidates(key)? {
+            [] => None,
+            [only] => holders.nearest(only.number(), from, reverse),
+            _ => return Err(Damaged),
+        };
+        if is_unbeatable(found) {
             return Ok(best);
         }
     }

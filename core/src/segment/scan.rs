@@ -76,6 +76,8 @@ pub(crate) const VERIFIED_AHEAD: usize = 32;
 const MAX_AHEAD_BYTES: usize = 8 << 10;
 /// The processor's own prefetching stops at each page's end.
 const PREFETCHED_BYTES: usize = 8192;
+/// Fetched as each verified record is used, so that memory is kept busy between two calls of [`verify_ahead`] too.
+pub(crate) const LINES_WHILE_USED: Range<usize> = 2..4;
 
 /// Verifies the records from `byte` and `offset` on, and notes where each starts and ends. Returns how many it has
 /// noted, which is none only if the first is damaged.
@@ -86,7 +88,7 @@ pub(crate) fn verify_ahead(segment: &[u8], log: LogId, byte: usize, offset: u64,
     let (mut end, mut count) = (byte, 0);
     while count < places.len() && end - byte < MAX_AHEAD_BYTES {
         let Some((start, record)) = RecordBytes::next(segment, end, log, offset + count as u64) else { break };
-        prefetch_lines(segment, start + PREFETCHED_BYTES);
+        fetch_ahead(segment, start, 0..LINES_WHILE_USED.start);
         end = start + record.0.len();
         places[count] = [start as u32, end as u32];
         count += 1;
@@ -94,21 +96,10 @@ pub(crate) fn verify_ahead(segment: &[u8], log: LogId, byte: usize, offset: u64,
     count
 }
 
-/// For each verified record as it is used, so that memory is kept busy between two calls of [`verify_ahead`] too.
+/// Starts to fetch some of the cache lines that a scan will need a while after the record at `start`.
 #[inline(always)]
-pub(crate) fn keep_fetching(segment: &[u8], start: usize) {
-    prefetch_lines(segment, start + PREFETCHED_BYTES + 128);
-}
-
-/// For each record of a loop that both verifies and uses them.
-#[inline(always)]
-pub(crate) fn fetch_ahead(segment: &[u8], start: usize) {
-    (0..3).for_each(|line| prefetch(segment.as_ptr().wrapping_add(start + PREFETCHED_BYTES + 64 * line)));
-}
-
-#[inline(always)]
-fn prefetch_lines(segment: &[u8], at: usize) {
-    (0..2).for_each(|line| prefetch(segment.as_ptr().wrapping_add(at + 64 * line)));
+pub(crate) fn fetch_ahead(segment: &[u8], start: usize, lines: Range<usize>) {
+    lines.for_each(|line| prefetch(segment.as_ptr().wrapping_add(start + PREFETCHED_BYTES + 64 * line)));
 }
 
 pub(crate) enum Found<'a> {
@@ -162,7 +153,7 @@ impl<'a> Records<'a> {
             };
             for &[start, end] in &places[..count] {
                 let at = start as usize;
-                keep_fetching(self.segment, at);
+                fetch_ahead(self.segment, at, LINES_WHILE_USED);
                 visit(Found::Record { at, record: RecordBytes(&self.segment[at..end as usize]) });
             }
             self.position = Position::new(self.position.segment(), end as usize);

@@ -16,3 +16,4 @@ mod seeking;
 mod state;
 mod subscribing;
 mod topics;
+mod visiting;

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use hublog_core::{Conditions, ErrorKind, Message, Options, Query, Record};
 
@@ -27,6 +27,32 @@ fn a_rare_key_among_hundreds_of_segments_maps_only_its_own() {
     assert!(log.find("absent").unwrap().is_none() && log.latest("absent").unwrap().is_none());
     let metrics = log.metrics().unwrap();
     assert!(metrics.indexes_stored == 0 && metrics.mapped_segments <= 5, "{metrics:?}");
+}
+
+#[test]
+fn names_and_prefixes_together_are_found_through_whichever_tiers_there_are() {
+    let (log, directory) = fresh(buffered().segment_bytes(4096));
+    let mut random = fastrand::Rng::with_seed(1);
+    // From a topic that half of the segments have down to some that only one has.
+    let topics = Vec::from_iter((0..600).map(|_| format!("{}/", random.u32(1..).trailing_zeros())));
+    topics.iter().for_each(|topic| _ = log.append(topic, [0; 3000]).unwrap());
+    log.wait_indexed().unwrap();
+    drop(log);
+    for _ in 0..3 {
+        let log = Options::new().read_only(true).open(directory.path()).unwrap();
+        for _ in 0..200 {
+            let [a, b, c] = [(); 3].map(|()| format!("{}/", random.u32(2..13)));
+            let (start, reverse) = (random.u64(..600), random.bool());
+            let query = Query::new().topics([&*a, &*b]).prefix(&*c).start(start).reverse(reverse);
+            let offsets: Vec<_> = if reverse { (0..=start).rev().collect() } else { (start..600).collect() };
+            let expected = offsets.into_iter().filter(|&at| [&a, &b, &c].contains(&&topics[at as usize]));
+            assert!(log.read(query).unwrap().map(|record| record.unwrap().offset()).eq(expected));
+        }
+        let files = std::fs::read_dir(directory.path().join("index")).unwrap().map(|file| file.unwrap().path());
+        let lower_tiers =
+            files.filter(|path| ["-1.idx", "-2.idx"].iter().any(|end| path.to_string_lossy().ends_with(end)));
+        BTreeSet::from_iter(lower_tiers).into_iter().step_by(2).for_each(|path| std::fs::remove_file(path).unwrap());
+    }
 }
 
 #[test]

@@ -51,19 +51,22 @@ fn ten_times_the_byte_limit_overshoots_it_by_at_most_a_quarter() {
 }
 
 #[test]
-fn tiers_of_many_short_topics_keep_within_the_overshoot_too() {
-    let Some(disk) = Disk::mount(Kind::Tmpfs, 8 * LIMIT_BYTES) else { return };
-    let options = Options::new().max_bytes(Some(LIMIT_BYTES)).segment_bytes(LIMIT_BYTES / 64);
-    let log = options.open(disk.root()).unwrap();
-    let mut names = (0..).map(|number| format!("{number:x}"));
-    while log.metrics().unwrap().appended_bytes < 2 * LIMIT_BYTES {
-        let topics: Vec<_> = names.by_ref().take(500).collect();
-        log.append_message(&Message::with_topics(&Vec::from_iter(topics.iter().map(String::as_str)), "")).unwrap();
-        log.wait_indexed().unwrap();
-        let sizes =
-            fs::read_dir(disk.root().join("index")).into_iter().flatten().filter_map(|file| file.ok()?.metadata().ok());
-        assert!(sizes.map(|file| file.len()).all(|size_bytes| size_bytes <= LIMIT_BYTES / 8));
-        assert!(disk.used_bytes() <= LIMIT_BYTES + LIMIT_BYTES / 4, "the disk held {} bytes", disk.used_bytes());
+fn a_byte_limit_allows_only_tiers_that_fit_in_its_overshoot() {
+    for (topics, data_bytes, has_tiers) in [(1, 3000, true), (500, 0, false)] {
+        let Some(disk) = Disk::mount(Kind::Tmpfs, 8 * LIMIT_BYTES) else { return };
+        let options = Options::new().max_bytes(Some(LIMIT_BYTES)).segment_bytes(LIMIT_BYTES / 80);
+        let log = options.open(disk.root()).unwrap();
+        let (mut names, mut saw_tier) = ((0..).map(|number| format!("{number:x}")), false);
+        while log.metrics().unwrap().appended_bytes < LIMIT_BYTES {
+            let topics: Vec<_> = names.by_ref().take(topics).collect();
+            let topics: Vec<_> = topics.iter().map(String::as_str).collect();
+            log.append_message(&Message::with_topics(&topics, &vec![0; data_bytes])).unwrap();
+            log.wait_indexed().unwrap();
+            let indexes = fs::read_dir(disk.root().join("index")).into_iter().flatten();
+            saw_tier |= indexes.flatten().any(|file| file.file_name().to_string_lossy().ends_with("-1.idx"));
+            assert!(disk.used_bytes() <= LIMIT_BYTES + LIMIT_BYTES / 4, "the disk held {} bytes", disk.used_bytes());
+        }
+        assert_eq!(saw_tier, has_tiers);
     }
 }
 

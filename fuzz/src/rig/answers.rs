@@ -1,5 +1,6 @@
 //! Asks a log every sort of question, and compares the answers with those of a sound copy.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, UNIX_EPOCH};
 
 use hublog_core::{ErrorKind, Log, Query, Record, Result, Start};
@@ -42,6 +43,19 @@ fn answer<T>(items: Result<impl IntoIterator<Item = Result<T>>>, digest: impl Fn
     Answer { items: digests, error: outcome.err().map(|error| error.kind()) }
 }
 
+/// A visit has a loop of its own.
+fn visited(log: &Log) -> Answer {
+    let mut items = Vec::new();
+    let outcome = log.read(Query::new()).and_then(|mut reader| {
+        reader.visit(|record| {
+            assert!(items.len() < MAX_ITEMS, "an answer does not end");
+            items.push(of_record(record.clone()));
+            ControlFlow::Continue(())
+        })
+    });
+    Answer { items, error: outcome.err().map(|error| error.kind()) }
+}
+
 fn each<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = Result<T>> {
     items.into_iter().map(Ok)
 }
@@ -61,6 +75,7 @@ impl Answers {
             Query::new().since(UNIX_EPOCH + Duration::from_secs(1)).limit(3),
         ];
         let mut of_records: Vec<_> = queries.map(|query| answer(log.read(query), of_record)).into();
+        of_records.push(visited(log));
         let found = [log.find("id-300"), log.find("id-897"), log.find("x"), log.find("absent"), log.latest("topic/3")];
         of_records.extend(found.map(|found| answer(found.map(each), of_record)));
         for offset in (50..900).step_by(97) {

@@ -45,6 +45,9 @@ impl<T> ReadAhead<T> {
     #[inline(never)]
     fn copy_more(&mut self, begin: impl Fn(&Record) -> T, complete: impl Fn(&Record, &mut T)) -> Result<()> {
         let Self { reader, copies, .. } = self;
+        if copies.is_empty() && reader.remaining == 0 {
+            return Ok(());
+        }
         if let Some(offset) = self.given.take().filter(|_| !copies.is_empty()) {
             reader.walk.return_past(offset);
             reader.remaining += copies.drain(..).len() as u64;
@@ -58,16 +61,16 @@ impl<T> ReadAhead<T> {
         self.gave_large_record = size_bytes > MAX_COPIED_BYTES;
         let count = reader.remaining.min(self.ahead as u64);
         self.ahead = (4 * self.ahead + 3).min(MAX_COPIES - 1);
-        let (Ok(engine), true) = (reader.log.engine(), count > 0 && !self.gave_large_record) else { return Ok(()) };
         let is_filtered = reader.walk.filter().is_some();
+        let engine = reader.log.engine().ok().filter(|engine| is_undisturbed(engine, next.offset, is_filtered));
+        let Some(engine) = engine.filter(|_| count > 0 && !self.gave_large_record) else { return Ok(()) };
         reader.walk.visit_at_hand(
             engine,
             count,
             #[inline(always)]
             |_, record| {
                 size_bytes += record.size_bytes();
-                let has_room = copies.len() as u64 <= count && size_bytes <= MAX_COPIED_BYTES;
-                if !has_room || !is_undisturbed(engine, record.offset, is_filtered) {
+                if size_bytes > MAX_COPIED_BYTES || !is_undisturbed(engine, record.offset, is_filtered) {
                     return ControlFlow::Break(());
                 }
                 copies.push_back((record.offset, begin(record)));

@@ -6,7 +6,7 @@ pub(crate) const TEXT_AT: usize = 64;
 /// A text with whatever lies around it. Its fixed size spares a loop all other checks of bounds.
 pub(crate) type Window = [u8; TEXT_AT + 512];
 
-/// It exists only within a function that is compiled for its instructions, on a processor that has them.
+/// Proof that the processor has the instructions.
 #[derive(Clone, Copy)]
 pub(crate) struct InBulk(());
 

@@ -1,7 +1,7 @@
 //! Batches whose contents follow from their ids, so that any log of them can be checked on its own.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -89,8 +89,17 @@ impl Entry {
     }
 }
 
+/// Visits and single steps take turns, since each has a loop of its own.
 pub fn read(log: &Log, query: Query) -> Result<Vec<Entry>> {
-    log.read(query)?.map(|record| record.map(Entry::of)).collect()
+    let (mut reader, mut entries) = (log.read(query)?, Vec::new());
+    while let Some(record) = reader.try_next()? {
+        entries.push(Entry::of(record));
+        reader.visit(|record| {
+            entries.push(Entry::of(record.clone()));
+            if entries.len() % 3 == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+    }
+    Ok(entries)
 }
 
 #[track_caller]

@@ -45,7 +45,7 @@ impl Guess {
             |start: usize, bytes: u64| prefetch(std::ptr::without_provenance::<u8>(start.wrapping_add(bytes as usize)));
         // With no lock taken between them, the two page walks overlap.
         fetch(self.positions, size_of::<u32>() as u64 * number);
-        let byte = (number * u64::from(self.stride) >> FRACTION_BITS).saturating_sub(32);
+        let byte = ((number * u64::from(self.stride)) >> FRACTION_BITS).saturating_sub(32);
         (0..4).for_each(|line| fetch(self.records, byte + 64 * line));
     }
 }

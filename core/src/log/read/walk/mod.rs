@@ -170,15 +170,15 @@ impl Walk {
         self.visit_until::<VERIFIED_AHEAD>(engine, bound, visit).map(drop)
     }
 
-    /// Lends records that take no search: the run's hits, or those among a scan's next `count`. The one at which `visit`
-    /// breaks off is left for the next call, and so is any error.
+    /// Lends the matches among the run's next `count` candidates, which takes no search. The one at which `visit` breaks
+    /// off is left for the next call, and so is any error.
     #[inline(always)]
     pub fn visit_at_hand(&mut self, engine: &Engine, count: u64, mut visit: impl Visitor) {
         let Some(map) = self.run.map.upgrade() else { return };
         let mut record = Record { map, start: 0, end: 0, offset: 0, epoch: Default::default() };
         let covers_to = self.run.covers_to;
         let flow = if self.run.hits.is_some() {
-            self.follow_hits(engine, &mut record, &mut visit)
+            self.follow_hits(engine, count, &mut record, &mut visit)
         } else {
             self.run.covers_to = covers_to.min(self.at + count);
             self.scan::<VERIFIED_AHEAD>(engine, &mut record, &mut visit)
@@ -202,7 +202,7 @@ impl Walk {
             if let Some(map) = map {
                 let mut record = Record { map, start: 0, end: 0, offset: 0, epoch: Default::default() };
                 let flow = match self.run.hits {
-                    Some(_) => self.follow_hits(engine, &mut record, &mut visit)?,
+                    Some(_) => self.follow_hits(engine, u64::MAX, &mut record, &mut visit)?,
                     None => self.scan::<AHEAD>(engine, &mut record, &mut visit)?,
                 };
                 if flow.is_break() {

@@ -1,4 +1,5 @@
-//! The two ways through a run. Each points one [`Record`] at every match in turn, and lends it.
+//! The ways through a run: scanning, and following hits. Each points one [`Record`] at every match in turn, and
+//! lends it.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
@@ -10,7 +11,7 @@ use crate::index::Space;
 use crate::log::Engine;
 use crate::log::read::hiding::Hiding;
 use crate::segment::SegmentMap;
-use crate::segment::scan::{fetch_ahead, keep_fetching, verify_ahead};
+use crate::segment::scan::{LINES_WHILE_USED, fetch_ahead, verify_ahead};
 use crate::sys::crc::in_bulk::InBulk;
 use crate::{Record, Result};
 
@@ -64,7 +65,7 @@ impl Walk {
             && offset >= floor_hint.load(Ordering::Relaxed)
             && let Some((start, found)) = RecordBytes::next_if_usual(sums, segment, byte, log, offset)
         {
-            fetch_ahead(segment, start);
+            fetch_ahead(segment, start, 0..3);
             let is_wanted = (is_unfiltered && found.is_plain()) || self.wants(engine, found, offset, false)?;
             (record.start, record.end, record.offset) = (start, start + found.0.len(), offset);
             (byte, offset) = (record.end, offset + 1);
@@ -106,7 +107,7 @@ impl Walk {
             check_floor(self, offset)?;
             let (start, end) = (start as usize, end as usize);
             let found = RecordBytes(&segment[start..end]);
-            keep_fetching(segment, start);
+            fetch_ahead(segment, start, LINES_WHILE_USED);
             let is_wanted = (is_unfiltered && found.is_plain()) || self.wants(engine, found, offset, false)?;
             (self.at, self.place) = (offset + 1, Some(Position::new(number, end)));
             if is_wanted {
@@ -119,16 +120,22 @@ impl Walk {
         Ok(ControlFlow::Continue(()))
     }
 
+    /// Looks at no more than `count` of them.
     #[inline(always)]
     pub(super) fn follow_hits(
         &mut self,
         engine: &Engine,
+        count: u64,
         record: &mut Record,
         visit: &mut impl Visitor,
     ) -> Result<ControlFlow<()>> {
         let (map, number) = (&*record.map, self.run.end.segment());
         let segment = map.bytes.up_to(self.run.end.byte());
-        while let Some(hits @ &[.., (offset, start)]) = self.run.hits.as_deref() {
+        for _ in 0..count {
+            let Some(hits @ &[.., (offset, start)]) = self.run.hits.as_deref() else {
+                self.at = self.run.covers_to;
+                break;
+            };
             if let Some(floor) = engine.floor_above(offset).filter(|_| self.audience == Audience::Users) {
                 self.at = if self.reverse { self.at.min(floor) } else { self.at };
                 return Err(engine.trimmed(offset, floor));
@@ -150,7 +157,6 @@ impl Walk {
                 }
             }
         }
-        self.at = self.run.covers_to;
         Ok(ControlFlow::Continue(()))
     }
 
