@@ -1,6 +1,7 @@
 //! For bindings that give their callers copies, one at a time: making many in one visit is much quicker.
 
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
 
@@ -54,8 +55,8 @@ impl<T> ReadAhead<T> {
             self.ahead = 0;
         }
         let Some(next) = reader.try_next()? else { return Ok(()) };
-        copies.push_back((next.offset, begin(&next)));
-        copies.back_mut().into_iter().for_each(|(_, copy)| complete(&next, copy));
+        copies.reserve(1 + self.ahead);
+        complete(&next, &mut push_into_room(copies, (next.offset, begin(&next))).1);
 
         let mut size_bytes = next.size_bytes();
         self.gave_large_record = size_bytes > MAX_COPIED_BYTES;
@@ -73,8 +74,7 @@ impl<T> ReadAhead<T> {
                 if size_bytes > MAX_COPIED_BYTES || !is_undisturbed(engine, record.offset, is_filtered) {
                     return ControlFlow::Break(());
                 }
-                copies.push_back((record.offset, begin(record)));
-                copies.back_mut().into_iter().for_each(|(_, copy)| complete(record, copy));
+                complete(record, &mut push_into_room(copies, (record.offset, begin(record))).1);
                 ControlFlow::Continue(())
             },
         );
@@ -92,6 +92,14 @@ impl<T> ReadAhead<T> {
     pub fn cursor(&self) -> Cursor {
         self.given.map_or_else(|| self.reader.cursor(), |offset| self.reader.walk.cursor_past(offset))
     }
+}
+
+/// With no path that would drop the value, it is put together in its place and not on the stack.
+#[inline(always)]
+fn push_into_room<T>(queue: &mut VecDeque<T>, value: T) -> &mut T {
+    let value = ManuallyDrop::new(value);
+    assert!(queue.len() < queue.capacity());
+    queue.push_back_mut(ManuallyDrop::into_inner(value))
 }
 
 /// Whether it is certain that the record has been neither trimmed nor hidden.

@@ -170,8 +170,8 @@ impl Walk {
         self.visit_until::<VERIFIED_AHEAD>(engine, bound, visit).map(drop)
     }
 
-    /// Lends the matches among the run's next `count` candidates, which takes no search. The one at which `visit` breaks
-    /// off is left for the next call, and so is any error.
+    /// Lends the matches among the run's next `count` candidates, which takes no search. The one at which `visit`
+    /// breaks off is left for the next call, and so is any error.
     #[inline(always)]
     pub fn visit_at_hand(&mut self, engine: &Engine, count: u64, mut visit: impl Visitor) {
         let Some(map) = self.run.map.upgrade() else { return };
