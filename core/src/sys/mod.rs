@@ -15,6 +15,7 @@ mod host;
 pub(crate) mod lock_file;
 pub(crate) mod map;
 pub(crate) mod prefetch;
+pub(crate) mod quick_clock;
 pub(crate) mod shared_memory;
 pub(crate) mod threads;
 

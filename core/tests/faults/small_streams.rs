@@ -2,9 +2,10 @@
 #![cfg(not(feature = "portable"))]
 
 use std::io;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use hublog_core::{Conditions, Durability, ErrorKind, Log, Message, Options, Query, WritePath, faults};
 use tempfile::TempDir;
@@ -71,6 +72,18 @@ fn records_of_every_shape_come_back_among_another_writers_rolls_and_steps_of_the
 }
 
 #[test]
+fn each_timestamp_lies_within_its_call() {
+    let (log, _directory) = streaming(buffered().segment_bytes(1 << 24));
+    let micros = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_micros();
+    let calls: Vec<_> =
+        (0..100_000).map(|_| (SystemTime::now(), log.append("t", "x").unwrap(), SystemTime::now())).collect();
+    for (before, offset, after) in calls {
+        let times = [before, log.get(offset).unwrap().unwrap().timestamp(), after].map(micros);
+        assert!(times.is_sorted(), "{times:?}");
+    }
+}
+
+#[test]
 fn bad_input_conditions_and_puts_are_not_waved_through() {
     let (log, _directory) = streaming(buffered());
     let (start, message) = (log.next_offset().unwrap(), Message::new("t", "x"));
@@ -115,6 +128,34 @@ fn segments_end_where_they_would_with_write_calls() {
         log.metrics().unwrap().rolls
     });
     assert_eq!(rolls[0], rolls[1]);
+}
+
+struct NoUpkeep;
+
+impl faults::Observer for NoUpkeep {
+    fn operate(&self, _: faults::Operation, _: &Path, perform: &mut dyn FnMut() -> io::Result<()>) -> io::Result<()> {
+        perform()
+    }
+
+    fn holds_upkeep(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn overdue_retention_is_applied_where_it_would_be_with_write_calls() {
+    let [mapped, written] = [WritePath::Mapped, WritePath::Write].map(|write_path| {
+        let directory = scratch();
+        let _held = faults::observe(directory.path(), Arc::new(NoUpkeep));
+        let options = buffered().segment_bytes(1 << 16).max_bytes(Some(1 << 20)).max_records(Some(10));
+        let log = options.write_path(write_path).open(&directory).unwrap();
+        let mut floors: Vec<_> =
+            (0..5000).map(|_| log.append("t", [0; 100]).and_then(|_| log.first_offset()).unwrap()).collect();
+        floors.dedup();
+        floors
+    });
+    assert!(written.len() > 3, "{written:?}");
+    assert_eq!(mapped, written);
 }
 
 #[test]

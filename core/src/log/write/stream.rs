@@ -12,7 +12,6 @@ use crate::format::record::{self, Plain};
 use crate::log::Engine;
 use crate::log::engine::count;
 use crate::log::sharing::LockName;
-use crate::sys::clock::now_micros;
 use crate::sys::faults;
 use crate::{Batch, Durability};
 
@@ -65,10 +64,10 @@ impl Engine {
         if !may_stream || !self.shared_lock(LockName::Write).is_free() {
             return None;
         }
-        let (control, identity, now) = (&self.control, self.catalog.identity, now_micros());
+        let (control, identity) = (&self.control, self.catalog.identity);
         faults::pass("append_at_once", self.layout().root());
         let mut locks = self.take_write_locks_if_free()?;
-        let encode = begin();
+        let (encode, now) = (begin(), locks.writer.clock.now_micros());
 
         let (state, synced) = (control.written(), control.synced_tail());
         let before = state.tail;

@@ -17,6 +17,7 @@ use crate::segment::SegmentWriter;
 use crate::sys::clock::{Deadline, now_micros};
 use crate::sys::file::File;
 use crate::sys::filesystem::Filesystem;
+use crate::sys::quick_clock::QuickClock;
 use crate::sys::{BACKEND, Ring, faults};
 use crate::{Batch, Durability, Error, Result, WritePath};
 
@@ -31,13 +32,15 @@ pub(crate) struct Writer {
     path: WritePath,
     may_map: bool,
     pub(super) segment: Option<SegmentWriter>,
+    pub(super) clock: QuickClock,
     /// The log lists this handle among the owners of ephemeral keys.
     pub is_owner: bool,
 }
 
 impl Writer {
     pub fn new(path: WritePath, filesystem: Filesystem) -> Self {
-        Self { path, may_map: filesystem.overwrites_in_place && BACKEND == "linux", segment: None, is_owner: false }
+        let may_map = filesystem.overwrites_in_place && BACKEND == "linux";
+        Self { path, may_map, segment: None, clock: QuickClock::default(), is_owner: false }
     }
 
     /// Whether a buffered frame goes into the map, when the writers are so far ahead of the syncs.
