@@ -21,6 +21,7 @@ use crate::format::{Position, State};
 use crate::index::Indexes;
 use crate::segment::{Catalog, Layout, View};
 use crate::sys::clock::Deadline;
+use crate::sys::polled_mutex::PolledMutex;
 use crate::sys::threads::{lock, read, write};
 use crate::sys::{Ring, fork};
 use crate::{Cursor, Error, ErrorKind, Options, Result, WritePath};
@@ -64,7 +65,7 @@ pub(crate) struct Engine {
     /// The handle shares nothing with others, so it never sees their appends.
     pub(super) is_detached: bool,
     pub(super) replica: Option<Box<ReplicaSide>>,
-    pub(super) writer: Mutex<Writer>,
+    pub(super) writer: PolledMutex<Writer>,
     /// A hint: this handle's last frame was buffered, and went into the map.
     pub(super) is_streaming: AtomicBool,
     pub(super) syncer: Mutex<Syncer>,
@@ -112,7 +113,7 @@ impl Engine {
             leases: Mutex::default(),
             is_detached: seat.is_none(),
             seat: seat.unwrap_or_else(Seat::outside),
-            writer: Mutex::new(Writer::new(options.write_path, filesystem)),
+            writer: PolledMutex::new(Writer::new(options.write_path, filesystem)),
             is_streaming: false.into(),
             syncer: Mutex::default(),
             ring: Mutex::new((options.write_path == WritePath::Uring).then(Ring::new).flatten()),
@@ -276,7 +277,7 @@ impl Engine {
         self.indexes.try_close();
         self.chains.try_close();
         self.catalog.try_close_maps();
-        if let (Ok(mut writer), Ok(mut syncer)) = (self.writer.try_lock(), self.syncer.try_lock()) {
+        if let (Some(mut writer), Ok(mut syncer)) = (self.writer.try_lock(), self.syncer.try_lock()) {
             writer.close_segment();
             *syncer = Syncer::default();
         }
@@ -306,7 +307,7 @@ impl Engine {
             self.follower.close(self);
             self.wait_for_calls();
             // An append that is not counted may yet roll, and leave the upkeep a segment to close.
-            drop(lock(&self.writer));
+            drop(self.writer.lock());
             self.upkeep.stop();
             result = last_work();
             self.replica.as_ref().inspect(|side| side.close());
@@ -323,7 +324,7 @@ impl Engine {
 
     /// Only the sync decides the result. The rest is left to the next handle if it cannot be done now.
     fn finish_work(&self, deadline: &Deadline) -> Result<()> {
-        let has_ephemeral_keys = lock(&self.writer).is_owner;
+        let has_ephemeral_keys = self.writer.lock().is_owner;
         let briefly = || Deadline::after(deadline.timeout().min(upkeep::PATIENCE));
         // A cluster that cannot be reached deletes the keys by itself.
         let limit = if self.replica.is_some() { &briefly() } else { deadline };

@@ -14,6 +14,7 @@ mod holes;
 mod host;
 pub(crate) mod lock_file;
 pub(crate) mod map;
+pub(crate) mod polled_mutex;
 pub(crate) mod prefetch;
 pub(crate) mod quick_clock;
 pub(crate) mod shared_memory;

@@ -153,7 +153,7 @@ impl Engine {
         let first = self.control.synced_position().segment();
         let sealed = lock(&self.upkeep.sealed).take();
         drop(sealed);
-        if let Ok(mut writer) = self.writer.try_lock() {
+        if let Some(mut writer) = self.writer.try_lock() {
             writer.close_segment_before(first);
         }
         if let Ok(mut syncer) = self.syncer.try_lock() {

@@ -1,14 +1,12 @@
 //! The two locks of a writer: the one that processes share, and the mutex around this process's side of it.
 
-use std::sync::MutexGuard;
-
 use super::writer::Writer;
 use crate::Result;
 use crate::log::Engine;
 use crate::log::sharing::{Guard, LockName};
 use crate::sys::clock::Deadline;
 use crate::sys::faults;
-use crate::sys::threads::{lock, try_lock};
+use crate::sys::polled_mutex::PolledGuard;
 
 /// Never take it apart: local variables are dropped in the opposite order.
 pub(super) struct WriteLocks<'a> {
@@ -16,7 +14,7 @@ pub(super) struct WriteLocks<'a> {
     /// would take over a lock that this thread is about to release.
     pub guard: Guard<'a>,
     _between: Between<'a>,
-    pub writer: MutexGuard<'a, Writer>,
+    pub writer: PolledGuard<'a, Writer>,
 }
 
 /// Lets a test stop a thread that gives up the locks without having written.
@@ -42,7 +40,7 @@ impl Engine {
     #[inline(always)]
     pub(super) fn take_write_locks(&self, deadline: &Deadline) -> Result<WriteLocks<'_>> {
         let guard = self.shared_lock(LockName::Write).take(deadline)?;
-        Ok(WriteLocks { guard, _between: Between(self), writer: lock(&self.writer) })
+        Ok(WriteLocks { guard, _between: Between(self), writer: self.writer.lock() })
     }
 
     /// Needs no [`Self::begin_change`], which would cost two more atomic operations: this takes the writer first, and
@@ -50,7 +48,7 @@ impl Engine {
     #[inline(always)]
     pub(super) fn take_write_locks_if_free(&self) -> Option<WriteLocks<'_>> {
         let lock = Some(self.shared_lock(LockName::Write)).filter(|lock| lock.is_free())?;
-        let writer = try_lock(&self.writer).filter(|_| !self.is_closed())?;
+        let writer = self.writer.try_lock().filter(|_| !self.is_closed())?;
         Some(WriteLocks { guard: lock.take_if_free()?, _between: Between(self), writer })
     }
 }

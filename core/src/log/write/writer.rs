@@ -101,7 +101,7 @@ impl Engine {
         let filled_bytes = end.0.saturating_sub(start.0);
         if written.settings().durability == Durability::Sync
             && filled_bytes <= most_bytes
-            && let Ok(mut writer) = self.writer.try_lock()
+            && let Some(mut writer) = self.writer.try_lock()
             && let Some(segment) = writer.segment.as_mut().filter(|segment| segment.number() == end.segment())
         {
             segment.prepare(end.byte()..end.byte() + filled_bytes as usize + MAX_MAPPED_SYNCED_FRAME_BYTES);

@@ -16,7 +16,6 @@ use crate::format::keyed::{self, Draft, namespace};
 use crate::format::manifest::{Membership, Role};
 use crate::log::Engine;
 use crate::sys::clock::Deadline;
-use crate::sys::threads::lock;
 use crate::{Batch, Error, ErrorKind, Result};
 
 /// The part of an engine that only a replica has.
@@ -84,7 +83,7 @@ impl Engine {
         // Each time, because the leader strikes an owner off the list whenever its node is out of touch.
         if batch.extras.ephemeral_keys {
             Draft::put(&keyed::key(namespace::OWNER, &owner), &[]).encode(&mut listing);
-            lock(&self.writer).is_owner = true;
+            self.writer.lock().is_owner = true;
         }
         let request = Request::encode_for(batch, &owner, &listing);
         crate::limits::check(

@@ -1,0 +1,70 @@
+//! A mutex for what is seldom contended and taken millions of times a second. Its waiters poll, so releasing it is a
+//! plain store, where the standard one needs an atomic swap to learn whether to wake anybody.
+
+use std::time::Duration;
+
+use spin::mutex::SpinMutex;
+pub(crate) use spin::mutex::SpinMutexGuard as PolledGuard;
+
+/// Some microseconds in all.
+const SPINS: u32 = 200;
+const FIRST_NAP: Duration = Duration::from_micros(10);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+pub(crate) struct PolledMutex<T>(SpinMutex<T>);
+
+impl<T> PolledMutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(SpinMutex::new(value))
+    }
+
+    #[inline(always)]
+    pub fn try_lock(&self) -> Option<PolledGuard<'_, T>> {
+        self.0.try_lock()
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> PolledGuard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.wait())
+    }
+
+    #[cold]
+    fn wait(&self) -> PolledGuard<'_, T> {
+        let mut nap = FIRST_NAP;
+        loop {
+            for _ in 0..SPINS {
+                if let Some(guard) = (!self.0.is_locked()).then(|| self.try_lock()).flatten() {
+                    return guard;
+                }
+                std::hint::spin_loop();
+            }
+            std::thread::sleep(nap);
+            nap = LONGEST_NAP.min(2 * nap);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiters_get_their_turns_after_short_and_long_holds() {
+        let total = PolledMutex::new(0);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    for round in 0..10_000 {
+                        let mut guard = total.lock();
+                        let seen = *guard;
+                        if round % 2500 == 0 {
+                            std::thread::sleep(3 * LONGEST_NAP);
+                        }
+                        *guard = seen + 1;
+                    }
+                });
+            }
+        });
+        assert_eq!(*total.lock(), 40_000);
+    }
+}
