@@ -86,13 +86,12 @@ impl Journal {
     }
 
     fn should_roll_before(&self, frame: &Frame<'_>, after: &State) -> Result<bool> {
-        let (before, settings) = (&self.tail.state, self.tail.state.settings());
-        let end = before.tail.position.byte() + frame.size_bytes();
+        let before = &self.tail.state;
         // A segment is found by its offsets, so each has a record, unless that would outgrow its positions.
         if before.tail.keys == 0 {
-            return Ok(end > i32::MAX as usize);
+            return Ok(before.tail.position.byte() + frame.size_bytes() > i32::MAX as usize);
         }
-        let is_full = end as u64 > settings.roll_bytes() || after.tail.keys > settings.roll_keys();
+        let is_full = before.is_too_full_for(frame.size_bytes(), after.tail.keys - before.tail.keys);
         // A floor goes into the new segment, where watches find it after the old one is deleted.
         Ok(is_full || (after.floor != before.floor && self.should_seal(after)?))
     }
