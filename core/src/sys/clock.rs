@@ -4,38 +4,15 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 /// The wall clock, in microseconds since 1970.
 #[inline]
 pub(crate) fn now_micros() -> u64 {
-    Reading::now().micros()
-}
-
-/// What the wall clock showed.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Reading {
-    micros: i64,
-    pub nanos_into_micro: u64,
-}
-
-impl Reading {
-    #[inline]
-    pub fn now() -> Self {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
-        let micros = now.tv_sec.saturating_mul(1_000_000).saturating_add(now.tv_nsec / 1000);
-        Self { micros, nanos_into_micro: now.tv_nsec as u64 % 1000 }
-    }
-
-    #[inline]
-    pub fn micros(self) -> u64 {
-        (self.micros + super::faults::clock_shift_micros()).max(0) as u64
-    }
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+    let micros = now.tv_sec.saturating_mul(1_000_000).saturating_add(now.tv_nsec / 1000);
+    (micros + super::faults::clock_shift_micros()).max(0) as u64
 }
 
 /// Microseconds on a clock that all processes of a host share and that never steps.
 pub(crate) fn monotonic_micros() -> u64 {
-    monotonic_nanos() / 1000
-}
-
-pub(super) fn monotonic_nanos() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+    (now.tv_sec * 1_000_000 + now.tv_nsec / 1000) as u64
 }
 
 /// The first whole microsecond at or after `time`.

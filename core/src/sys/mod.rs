@@ -16,7 +16,6 @@ pub(crate) mod lock_file;
 pub(crate) mod map;
 pub(crate) mod polled_mutex;
 pub(crate) mod prefetch;
-pub(crate) mod quick_clock;
 pub(crate) mod shared_memory;
 pub(crate) mod threads;
 

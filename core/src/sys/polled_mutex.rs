@@ -6,10 +6,11 @@ use std::time::Duration;
 use spin::mutex::SpinMutex;
 pub(crate) use spin::mutex::SpinMutexGuard as PolledGuard;
 
-/// Some microseconds in all.
-const SPINS: u32 = 200;
-const FIRST_NAP: Duration = Duration::from_micros(10);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// For a holder that runs on another core.
+const SPINS: u32 = 50;
+/// For one that has lost its core to this waiter, or is in a short system call.
+const SPINS_AND_YIELDS: u32 = 250;
+const NAP: Duration = Duration::from_micros(100);
 
 pub(crate) struct PolledMutex<T>(SpinMutex<T>);
 
@@ -30,16 +31,17 @@ impl<T> PolledMutex<T> {
 
     #[cold]
     fn wait(&self) -> PolledGuard<'_, T> {
-        let mut nap = FIRST_NAP;
+        let mut round = 0u32;
         loop {
-            for _ in 0..SPINS {
-                if let Some(guard) = (!self.0.is_locked()).then(|| self.try_lock()).flatten() {
-                    return guard;
-                }
-                std::hint::spin_loop();
+            if let Some(guard) = (!self.0.is_locked()).then(|| self.try_lock()).flatten() {
+                return guard;
             }
-            std::thread::sleep(nap);
-            nap = LONGEST_NAP.min(2 * nap);
+            round = round.saturating_add(1);
+            match round {
+                ..SPINS => std::hint::spin_loop(),
+                SPINS..SPINS_AND_YIELDS => std::thread::yield_now(),
+                _ => std::thread::sleep(NAP),
+            }
         }
     }
 }
@@ -58,7 +60,7 @@ mod tests {
                         let mut guard = total.lock();
                         let seen = *guard;
                         if round % 2500 == 0 {
-                            std::thread::sleep(3 * LONGEST_NAP);
+                            std::thread::sleep(30 * NAP);
                         }
                         *guard = seen + 1;
                     }

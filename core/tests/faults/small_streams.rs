@@ -72,13 +72,20 @@ fn records_of_every_shape_come_back_among_another_writers_rolls_and_steps_of_the
 }
 
 #[test]
-fn each_timestamp_lies_within_its_call() {
+fn a_timestamp_is_never_before_a_time_that_another_thread_has_handed_over() {
     let (log, _directory) = streaming(buffered().segment_bytes(1 << 24));
-    let micros = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_micros();
-    let calls: Vec<_> =
-        (0..100_000).map(|_| (SystemTime::now(), log.append("t", "x").unwrap(), SystemTime::now())).collect();
+    let micros = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_micros() as u64;
+    let (handed_over, mut calls) = (AtomicU64::new(0), Vec::new());
+    let append = |_| (handed_over.load(SeqCst), log.append("t", "x").unwrap(), micros(SystemTime::now()));
+    std::thread::scope(|scope| {
+        let appender = scope.spawn(|| short_appends(&log, || calls.extend((0..100_000).map(append))));
+        while !appender.is_finished() {
+            handed_over.store(micros(SystemTime::now()), SeqCst);
+        }
+        assert!(appender.join().unwrap() > 50_000);
+    });
     for (before, offset, after) in calls {
-        let times = [before, log.get(offset).unwrap().unwrap().timestamp(), after].map(micros);
+        let times = [before, micros(log.get(offset).unwrap().unwrap().timestamp()), after];
         assert!(times.is_sorted(), "{times:?}");
     }
 }
@@ -149,8 +156,10 @@ fn overdue_retention_is_applied_where_it_would_be_with_write_calls() {
         let _held = faults::observe(directory.path(), Arc::new(NoUpkeep));
         let options = buffered().segment_bytes(1 << 16).max_bytes(Some(1 << 20)).max_records(Some(10));
         let log = options.write_path(write_path).open(&directory).unwrap();
-        let mut floors: Vec<_> =
-            (0..5000).map(|_| log.append("t", [0; 100]).and_then(|_| log.first_offset()).unwrap()).collect();
+        let (mut floors, append) =
+            (Vec::new(), |_| log.append("t", [0; 100]).and_then(|_| log.first_offset()).unwrap());
+        let short = short_appends(&log, || floors.extend((0..5000).map(append)));
+        assert_eq!(short > 2500, write_path == WritePath::Mapped, "{short}");
         floors.dedup();
         floors
     });

@@ -152,10 +152,8 @@ impl Engine {
     fn close_old_segments(&self) {
         let first = self.control.synced_position().segment();
         let sealed = lock(&self.upkeep.sealed).take();
-        drop(sealed);
-        if let Some(mut writer) = self.writer.try_lock() {
-            writer.close_segment_before(first);
-        }
+        let outdated = self.writer.try_lock().and_then(|mut writer| writer.take_segment_before(first));
+        drop((sealed, outdated));
         if let Ok(mut syncer) = self.syncer.try_lock() {
             syncer.close_segment_before(first);
         }

@@ -12,6 +12,7 @@ use crate::format::record::{self, Plain};
 use crate::log::Engine;
 use crate::log::engine::count;
 use crate::log::sharing::LockName;
+use crate::sys::clock::now_micros;
 use crate::sys::faults;
 use crate::{Batch, Durability};
 
@@ -64,10 +65,10 @@ impl Engine {
         if !may_stream || !self.shared_lock(LockName::Write).is_free() {
             return None;
         }
-        let (control, identity) = (&self.control, self.catalog.identity);
+        let (control, identity, now) = (&self.control, self.catalog.identity, now_micros());
         faults::pass("append_at_once", self.layout().root());
         let mut locks = self.take_write_locks_if_free()?;
-        let (encode, now) = (begin(), locks.writer.clock.now_micros());
+        let encode = begin();
 
         let (state, synced) = (control.written(), control.synced_tail());
         let before = state.tail;

@@ -17,7 +17,6 @@ use crate::segment::SegmentWriter;
 use crate::sys::clock::{Deadline, now_micros};
 use crate::sys::file::File;
 use crate::sys::filesystem::Filesystem;
-use crate::sys::quick_clock::QuickClock;
 use crate::sys::{BACKEND, Ring, faults};
 use crate::{Batch, Durability, Error, Result, WritePath};
 
@@ -32,15 +31,13 @@ pub(crate) struct Writer {
     path: WritePath,
     may_map: bool,
     pub(super) segment: Option<SegmentWriter>,
-    pub(super) clock: QuickClock,
     /// The log lists this handle among the owners of ephemeral keys.
     pub is_owner: bool,
 }
 
 impl Writer {
     pub fn new(path: WritePath, filesystem: Filesystem) -> Self {
-        let may_map = filesystem.overwrites_in_place && BACKEND == "linux";
-        Self { path, may_map, segment: None, clock: QuickClock::default(), is_owner: false }
+        Self { path, may_map: filesystem.overwrites_in_place && BACKEND == "linux", segment: None, is_owner: false }
     }
 
     /// Whether a buffered frame goes into the map, when the writers are so far ahead of the syncs.
@@ -53,8 +50,9 @@ impl Writer {
         self.segment = None;
     }
 
-    pub fn close_segment_before(&mut self, active: u32) {
-        self.segment.take_if(|segment| segment.number() < active);
+    /// For the caller to close once it has let go of the writer, since unmapping takes milliseconds.
+    pub fn take_segment_before(&mut self, active: u32) -> Option<SegmentWriter> {
+        self.segment.take_if(|segment| segment.number() < active)
     }
 }
 
