@@ -77,6 +77,25 @@ fn an_append_behind_a_paused_sync_ends_at_its_deadline_with_an_unknown_outcome()
 }
 
 #[test]
+fn buffered_appends_roll_on_while_a_sync_stands_still() {
+    for write_path in [WritePath::Mapped, WritePath::Write] {
+        let directory = scratch();
+        let log = options(Durability::Buffered).write_path(write_path).open(&directory).unwrap();
+        append_all(&log, "a", 0..1);
+        let barrier = Barrier::before(&log, |step, _| step == "sync");
+        std::thread::scope(|scope| {
+            // A failure here has to let the sync go too.
+            let barrier = barrier;
+            scope.spawn(|| log.flush().unwrap());
+            barrier.await_arrival();
+            let appending = scope.spawn(|| (0..100).for_each(|_| _ = log.append("t", [0; 400]).unwrap()));
+            eventually("the appends are done", || appending.is_finished());
+            assert!(log.metrics().unwrap().rolls >= 10);
+        });
+    }
+}
+
+#[test]
 fn a_paused_opener_makes_others_time_out_and_harms_nothing() {
     let directory = scratch();
     append_all(&options(Durability::Sync).open(&directory).unwrap(), "a", 0..3);
