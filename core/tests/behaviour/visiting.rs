@@ -35,7 +35,7 @@ fn records_of_every_size_and_epoch_are_the_same_either_way() {
     let (directory, data) = (directory(), Vec::from_iter((0..600u32).map(|n| (n * 31) as u8)));
     for _epoch in 0..3 {
         let log = buffered().open(&directory).unwrap();
-        for size in (0..600).rev().chain(0..50) {
+        for size in (0..50).chain((0..600).rev()) {
             log.append_message(&Message::new("t", &data[..size]).id((size % 7 == 3).then_some("id"))).unwrap();
         }
         log.append_batch((0..100).map(|size| Message::new("t", &data[..size]))).unwrap();
