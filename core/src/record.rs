@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::cursor::{Cursor, Epoch};
+use crate::format::Position;
 use crate::format::record::{
     HEADER_BYTES, RecordBytes, TAG_BROADCAST, TAG_HEADER_NAME, TAG_HEADER_VALUE, TAG_ID, TAG_ROUTING_KEY, TAG_TO,
     TAG_TOPIC,
@@ -25,7 +26,11 @@ pub struct Record {
 impl Record {
     #[inline]
     pub(crate) fn bytes(&self) -> RecordBytes<'_> {
-        RecordBytes(&self.map.bytes.up_to(self.end)[self.start..])
+        RecordBytes(self.map.bytes.part(self.start..self.end))
+    }
+
+    pub(crate) fn place(&self) -> Position {
+        Position::new(self.map.number, self.start)
     }
 
     /// The record's place in the log's order.

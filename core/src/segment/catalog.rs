@@ -21,6 +21,7 @@ const MAX_OPEN_SEGMENTS: usize = 4096;
 pub(crate) struct SegmentMap {
     pub bytes: ReadMap,
     pub log: LogId,
+    pub number: SegmentNumber,
 }
 
 #[derive(Clone, Copy)]
@@ -193,10 +194,8 @@ impl Catalog {
             Some(_) => file.size_bytes()? as usize * 8,
             None => 0,
         };
-        Ok(self.maps.insert(
-            number,
-            Arc::new(SegmentMap { bytes: ReadMap::new(&file, capacity_bytes)?, log: self.identity.log }),
-        ))
+        let bytes = ReadMap::new(&file, capacity_bytes)?;
+        Ok(self.maps.insert(number, Arc::new(SegmentMap { bytes, log: self.identity.log, number })))
     }
 
     /// A map of its own for a pass over a whole file; `None` if that is missing.

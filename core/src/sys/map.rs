@@ -50,6 +50,14 @@ impl ReadMap {
         unsafe { std::slice::from_raw_parts(self.map.as_ptr(), end.min(self.size_bytes())) }
     }
 
+    /// A part of what [`Self::up_to`] has given. The compiler can see its size, which spares a scan some checks.
+    #[inline]
+    pub fn part(&self, range: Range<usize>) -> &[u8] {
+        assert!(range.start <= range.end && range.end <= self.size_bytes());
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().add(range.start), range.end - range.start) }
+    }
+
     /// Asks the processor to start loading a cache line.
     #[inline]
     pub fn prefetch(&self, position: usize) {

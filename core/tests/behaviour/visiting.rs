@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use hublog_core::{Cursor, ErrorKind, Log, Message, Options, Query, Record};
 
@@ -77,4 +78,25 @@ fn a_trim_overtakes_a_visit_at_the_very_next_record() {
         }
     });
     assert_eq!((records.len(), error), (51, Some(ErrorKind::Trimmed)));
+}
+
+#[test]
+fn a_reader_goes_on_after_the_record_at_which_its_visitor_broke_off_or_panicked() {
+    let (log, _directory) = fresh(buffered());
+    let start = log.append_batch([Message::new("t", &[7; 100]); 200]).unwrap().start;
+    for (query, end) in [(Query::new(), 200), (Query::new().limit(150), 150)] {
+        let (mut reader, mut offsets) = (log.read(query).unwrap(), Vec::new());
+        let mut visit = || {
+            reader.visit(|record| {
+                offsets.push(record.offset() - start);
+                match record.offset() - start {
+                    50 => ControlFlow::Break(()),
+                    100 => resume_unwind(Box::new(())),
+                    _ => ControlFlow::Continue(()),
+                }
+            })
+        };
+        let has_panicked = [(); 3].map(|()| catch_unwind(AssertUnwindSafe(&mut visit)).map(Result::unwrap).is_err());
+        assert_eq!((has_panicked, offsets), ([false, true, false], Vec::from_iter(0..end)));
+    }
 }

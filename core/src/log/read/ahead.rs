@@ -69,7 +69,7 @@ impl<T> ReadAhead<T> {
             engine,
             count,
             #[inline(always)]
-            |_, record| {
+            |record| {
                 size_bytes += record.size_bytes();
                 if size_bytes > MAX_COPIED_BYTES || !is_undisturbed(engine, record.offset, is_filtered) {
                     return ControlFlow::Break(());

@@ -301,7 +301,7 @@ impl Registry {
         let mut windows: HashMap<*const Watchers, (&Watchers, Window)> = HashMap::default();
         let mut walk = Walk::new(None, false, from, engine.epochs()?).for_audience(Audience::Everything);
         walk.skip_to(engine, from, self.place)?;
-        walk.visit(engine, bound, |walk, record| {
+        walk.visit(engine, bound, |record| {
             for (tag, name) in record.bytes().fields() {
                 let groups = match tag {
                     TAG_TOPIC => &self.topics,
@@ -310,7 +310,7 @@ impl Registry {
                 };
                 for group in groups.matching(name) {
                     let window =
-                        Window { first: record.offset(), place: Some(walk.place_of(record)), end: record.offset() + 1 };
+                        Window { first: record.offset(), place: Some(record.place()), end: record.offset() + 1 };
                     windows.entry(group).or_insert((group, window)).1.end = window.end;
                 }
             }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use super::hiding::Hiding;
 use super::walk::Walk;
+use crate::format::MAX_TOTAL;
 use crate::{Cursor, Error, Log, Query, Record, Result, Start};
 
 /// The records that matched a query when [`Log::read`] was called.
@@ -81,16 +82,21 @@ impl Reader {
             return Ok(());
         }
         let remaining = &mut self.remaining;
-        let visited = self.walk.visit(
-            engine,
-            self.bound,
-            #[inline(always)]
-            |_, record| {
-                *remaining -= 1;
-                visit(record)?;
-                if *remaining == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            },
-        );
+        // No log has enough records to reach such a limit.
+        let visited = if *remaining >= MAX_TOTAL {
+            self.walk.visit(engine, self.bound, visit)
+        } else {
+            self.walk.visit(
+                engine,
+                self.bound,
+                #[inline(always)]
+                |record| {
+                    *remaining -= 1;
+                    visit(record)?;
+                    if *remaining == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                },
+            )
+        };
         visited.or_else(|error| self.unless_at_floor(error))
     }
 

@@ -110,7 +110,7 @@ impl Engine {
             Start::Last(count) => {
                 let mut walk = Walk::new(filter.cloned(), true, end, self.epochs()?).expecting(*count);
                 let mut left = *count;
-                let counted = walk.visit(self, floor, |_, _| {
+                let counted = walk.visit(self, floor, |_| {
                     left -= 1;
                     if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
                 });

@@ -17,7 +17,8 @@ const POLYNOMIAL: u32 = 0x82f6_3b78;
 struct Tables {
     /// For each 16 bytes of a block, the factors that move them to the same place in the next block.
     to_next: [[u64; 2]; 4],
-    /// And those that move them to the last place in their own.
+    /// And those that move them past the end of their own. Of the 96 bits that this gives, only the first 64 are left
+    /// for the CRC instruction.
     to_last: [[u64; 2]; 4],
     /// The checksum of so many zeros. Adding it accounts for the inverted start and end.
     of_zeros: [u32; MAX_SHORT_BYTES + 1],
@@ -25,7 +26,7 @@ struct Tables {
 
 static TABLES: Tables = Tables {
     to_next: [factors(512); 4],
-    to_last: [factors(384), factors(256), factors(128), factors(0)],
+    to_last: [factors(448), factors(320), factors(192), factors(64)],
     of_zeros: {
         let (mut checksums, mut size) = ([0; _], 1);
         while size < checksums.len() {
@@ -116,7 +117,7 @@ pub(super) fn crc32c(bytes: &[u8]) -> Option<u32> {
             "vmovq {at}, xmm16",
             "crc32 {crc}, {at}",
             "vpextrq {at}, xmm16, 1",
-            "crc32 {crc}, {at}",
+            "xor {crc}, {at}",
             crc = out(reg) crc,
             at = inout(reg) 64usize.wrapping_sub(padded_bytes) => _,
             padding = in(reg) padded_bytes - bytes.len(),
@@ -166,7 +167,7 @@ pub(super) unsafe fn crc32c_within(window: &Window, size_bytes: usize) -> Option
         );
         let sum = _mm256_xor_si256(_mm512_castsi512_si256(sum), _mm512_extracti64x4_epi64::<1>(sum));
         let sum = _mm_xor_si128(_mm256_castsi256_si128(sum), _mm256_extracti128_si256::<1>(sum));
-        let crc = _mm_crc32_u64(_mm_crc32_u64(0, _mm_cvtsi128_si64(sum) as u64), _mm_extract_epi64::<1>(sum) as u64);
+        let crc = _mm_crc32_u64(0, _mm_cvtsi128_si64(sum) as u64) ^ _mm_extract_epi64::<1>(sum) as u64;
         Some(crc as u32 ^ TABLES.of_zeros[size_bytes])
     }
 }

@@ -27,8 +27,8 @@ use crate::{Cursor, Error, Record, Result};
 const FIRST_HITS: usize = 64;
 const MAX_HITS: usize = 4096;
 
-pub(in crate::log) trait Visitor: FnMut(&Walk, &Record) -> ControlFlow<()> {}
-impl<F: FnMut(&Walk, &Record) -> ControlFlow<()>> Visitor for F {}
+pub(in crate::log) trait Visitor: FnMut(&Record) -> ControlFlow<()> {}
+impl<F: FnMut(&Record) -> ControlFlow<()>> Visitor for F {}
 
 /// Whom a walk is for, which decides what it gives and how far back it can go.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,7 +139,7 @@ impl Walk {
         self.at = record.offset + u64::from(self.reverse);
         match &mut self.run.hits {
             Some(hits) => hits.push((record.offset, record.start)),
-            None => self.place = Some(Position::new(self.run.end.segment(), record.start)),
+            None => self.place = Some(record.place()),
         }
     }
 
@@ -153,15 +153,10 @@ impl Walk {
         (self.at, self.place, self.run) = (self.past(offset), None, Run::default());
     }
 
-    /// Where the record that was just returned is.
-    pub fn place_of(&self, record: &Record) -> Position {
-        Position::new(self.run.end.segment(), record.start)
-    }
-
     /// The next record, short of the offset `bound`.
     #[inline]
     pub fn next(&mut self, engine: &Engine, bound: u64) -> Result<Option<Record>> {
-        self.visit_until::<1>(engine, bound, |_, _| ControlFlow::Break(()))
+        self.visit_until::<1>(engine, bound, |_| ControlFlow::Break(()))
     }
 
     /// Lends each record in turn, which saves counting references to the map.

@@ -17,6 +17,21 @@ use crate::{Record, Result};
 
 pub(super) const PREFETCHED_HITS: usize = 12;
 
+/// Where a walk stands during its quickest loop. The walk is told at the end, also if the visitor panics.
+struct Progress<'a> {
+    walk: &'a mut Walk,
+    offset: u64,
+    byte: usize,
+}
+
+impl Drop for Progress<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.walk.at = self.offset;
+        self.walk.place = Some(Position::new(self.walk.run.end.segment(), self.byte));
+    }
+}
+
 impl Walk {
     /// With an `AHEAD` of one it is for a caller who wants one record.
     #[inline(always)]
@@ -55,22 +70,21 @@ impl Walk {
         visit: &mut impl Visitor,
     ) -> Result<ControlFlow<()>> {
         let (segment, log) = (record.map.bytes.up_to(self.run.end.byte()), record.map.log);
-        let (number, is_unfiltered, floor_hint) =
-            (self.run.end.segment(), self.filter.is_none(), engine.control.floor_hint());
-        let (mut byte, mut offset) = (self.place.unwrap_or_default().byte(), self.at);
-        let (epoch, epoch_end) = self.epochs.with_end(offset);
+        let (is_unfiltered, floor_hint) = (self.filter.is_none(), engine.control.floor_hint());
+        let (epoch, epoch_end) = self.epochs.with_end(self.at);
         let end_offset = self.run.covers_to.min(epoch_end);
         record.epoch = epoch;
-        while offset < end_offset
+        let mut progress = Progress { offset: self.at, byte: self.place.unwrap_or_default().byte(), walk: self };
+        while let Progress { offset, byte, .. } = progress
+            && offset < end_offset
             && offset >= floor_hint.load(Ordering::Relaxed)
             && let Some((start, found)) = RecordBytes::next_if_usual(sums, segment, byte, log, offset)
         {
             fetch_ahead(segment, start, 0..3);
-            let is_wanted = (is_unfiltered && found.is_plain()) || self.wants(engine, found, offset, false)?;
+            let is_wanted = (is_unfiltered && found.is_plain()) || progress.walk.wants(engine, found, offset, false)?;
             (record.start, record.end, record.offset) = (start, start + found.0.len(), offset);
-            (byte, offset) = (record.end, offset + 1);
-            (self.at, self.place) = (offset, Some(Position::new(number, byte)));
-            if is_wanted && visit(self, record).is_break() {
+            (progress.offset, progress.byte) = (offset + 1, record.end);
+            if is_wanted && visit(record).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -112,7 +126,7 @@ impl Walk {
             (self.at, self.place) = (offset + 1, Some(Position::new(number, end)));
             if is_wanted {
                 (record.start, record.end, record.offset) = (start, end, offset);
-                if visit(self, record).is_break() {
+                if visit(record).is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
             }
@@ -152,7 +166,7 @@ impl Walk {
             if is_wanted {
                 (record.start, record.end, record.offset, record.epoch) =
                     (start, start + found.0.len(), offset, self.epochs.of(offset));
-                if visit(self, record).is_break() {
+                if visit(record).is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
             }
