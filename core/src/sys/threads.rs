@@ -1,6 +1,6 @@
 //! Threads and in-process locks that behave inside someone else's process.
 //!
-//! The locks are the standard library's, which keep no global table that a fork could inherit locked. Poisoning is
+//! These locks are the standard library's, which keep no global table that a fork could inherit locked. Poisoning is
 //! ignored: what they guard is a cache, or is repaired from the files.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

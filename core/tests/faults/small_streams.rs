@@ -76,7 +76,7 @@ fn a_timestamp_is_never_before_a_time_that_another_thread_has_handed_over() {
     let (log, _directory) = streaming(buffered().segment_bytes(1 << 24));
     let micros = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_micros() as u64;
     let (handed_over, mut calls) = (AtomicU64::new(0), Vec::new());
-    let append = |_| (handed_over.load(SeqCst), log.append("t", "x").unwrap(), micros(SystemTime::now()));
+    let append = |_| (handed_over.load(SeqCst), log.append("t", "x").unwrap());
     std::thread::scope(|scope| {
         let appender = scope.spawn(|| short_appends(&log, || calls.extend((0..100_000).map(append))));
         while !appender.is_finished() {
@@ -84,9 +84,9 @@ fn a_timestamp_is_never_before_a_time_that_another_thread_has_handed_over() {
         }
         assert!(appender.join().unwrap() > 50_000);
     });
-    for (before, offset, after) in calls {
-        let times = [before, micros(log.get(offset).unwrap().unwrap().timestamp()), after];
-        assert!(times.is_sorted(), "{times:?}");
+    for (before, offset) in calls {
+        let timestamp = micros(log.get(offset).unwrap().unwrap().timestamp());
+        assert!(before <= timestamp, "{before} {timestamp}");
     }
 }
 

@@ -9,6 +9,7 @@ use crate::log::store::manifest_file::ManifestFile;
 use crate::log::store::recovery;
 use crate::segment::{Catalog, View};
 use crate::sys::file::{self, File};
+use crate::sys::threads::lock;
 use crate::{Error, Result};
 
 /// The end of the log, for a handle that cannot ask the writers how far they have synced, and so syncs itself.
@@ -40,7 +41,7 @@ impl Engine {
 
     fn follow_manifest(&self) -> Result<()> {
         let (control, layout) = (&self.control, self.layout());
-        let _only_publisher = self.writer.lock();
+        let _only_publisher = lock(&self.upkeep.following_manifest);
         let manifest = ManifestFile(File::open_to_read(&layout.manifest())?).read()?;
         if manifest.identity != self.catalog.identity || (manifest.boundary, manifest.base) == control.start() {
             return Ok(());

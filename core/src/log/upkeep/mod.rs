@@ -37,6 +37,7 @@ pub(crate) struct Upkeep {
     upcoming: Mutex<Option<Pages>>,
     /// One retention pass at a time in this process, and what the last one saw.
     retention: Mutex<retention::Memory>,
+    following_manifest: Mutex<()>,
 }
 
 impl Upkeep {
