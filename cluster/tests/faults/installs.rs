@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hublog_core::{Cursor, Entry, Log, Query};
+use hublog_core::{Cursor, Entry, ErrorKind, Log, Query};
 
 use crate::rig::*;
 
@@ -67,7 +67,11 @@ fn a_kill_at_any_step_of_an_install_leaves_the_old_log_or_the_new() {
         // Once the edge has opened the directory, a reader keeps its control file alive.
         let early = hublog_core::Options::new().read_only(true).timeout(std::time::Duration::ZERO).open(directory);
         fleet.kill(&["edge"]);
-        early.map_or_else(|_| bare::open(directory).unwrap().0, |log| log.with_timeout(PATIENCE))
+        let Ok(log) = early else { return bare::open(directory).unwrap().0 };
+        // Its own upkeep may be the one to finish the switch, and reads wait for that only as long as the opening did.
+        let is_held_up = || log.verify(|_| {}).is_err_and(|error| error.kind() == ErrorKind::Timeout);
+        eventually("the switch is finished", || !is_held_up());
+        log.with_timeout(PATIENCE)
     });
     assert!(rarer > 5);
 }

@@ -120,7 +120,8 @@ impl Log {
         self.timeout
     }
 
-    /// A clone of the handle with a timeout of its own.
+    /// A clone of the handle with a timeout of its own. A read that finds a replica in the midst of switching to an
+    /// image still waits as long as the log was opened to.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
