@@ -14,7 +14,7 @@ use super::{Posting, RECORDS_PER_TIME};
 use crate::format::record::{HEADER_BYTES, KIND_USER, RecordBytes};
 use crate::format::{Position, Tail};
 use crate::segment::scan::{Found, Records};
-use crate::segment::{Bounds, Catalog, SegmentMap};
+use crate::segment::{Bounds, Catalog, SegmentMap, UNREADABLE};
 use crate::{Error, Result};
 
 /// After this many records it is clear whether each brings a new key.
@@ -124,9 +124,10 @@ impl LiveIndex {
         }
     }
 
+    /// They match every key, so reading one has to fail even if the bytes at `at` turn out to be that record.
     fn add_lost(&mut self, at: usize, offsets: Range<u64>) {
         for _ in offsets {
-            let number = self.place(at);
+            let number = self.place(at | UNREADABLE);
             self.lost.push(number.to_le_bytes());
         }
     }

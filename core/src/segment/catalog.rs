@@ -17,6 +17,8 @@ use crate::sys::threads::{read, write};
 use crate::{Error, Result};
 
 const MAX_OPEN_SEGMENTS: usize = 4096;
+/// Puts a byte past the end of any segment, while an error can still name it.
+pub(crate) const UNREADABLE: usize = 1 << 31;
 
 pub(crate) struct SegmentMap {
     pub bytes: ReadMap,
@@ -212,7 +214,7 @@ impl Catalog {
 
     #[cold]
     pub fn damaged_record(&self, number: SegmentNumber, at: usize, offset: u64) -> Error {
-        let at = at.max(segment_header::SIZE_BYTES);
+        let at = (at & !UNREADABLE).max(segment_header::SIZE_BYTES);
         Error::corrupt(
             &self.layout.segment(number),
             format_args!("the record at offset {offset} (byte {at}) is damaged"),

@@ -8,7 +8,7 @@ mod view;
 mod writer;
 
 pub(crate) use cache::Cache;
-pub(crate) use catalog::{Catalog, SegmentMap};
+pub(crate) use catalog::{Catalog, SegmentMap, UNREADABLE};
 pub(crate) use layout::Layout;
 pub(crate) use view::{Bounds, View, records_within};
 pub use writer::WritePath;

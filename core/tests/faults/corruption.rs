@@ -1,5 +1,6 @@
 //! Damage to what was synced is reported, costs only the records that it hit, and can be repaired.
 
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use hublog_core::{Damage, Durability, Error, ErrorKind, Log, Message, Options, Query, RepairMode, repair};
@@ -304,6 +305,30 @@ fn appends_and_retention_go_on_past_damage() {
         assert_eq!(scan(&log).len(), 100);
         log.trim(log.next_offset().unwrap()).unwrap();
         assert_eq!(log.verify(|_| {}).unwrap().damage, []);
+    }
+}
+
+#[test]
+fn a_record_that_was_indexed_as_lost_never_passes_for_another_once_it_can_be_read() {
+    let directory = scratch();
+    let log = options(Durability::Buffered).segment_bytes(1 << 20).open(&directory).unwrap();
+    log.state().put("other", "a value").unwrap();
+    log.append("other", "a record").unwrap();
+    (0..100).for_each(|_| _ = log.append("t", "x").unwrap());
+    log.close().unwrap();
+    let path = directory.path().join(segment(0));
+    let (sound, file) = (std::fs::read(&path).unwrap(), std::fs::File::options().write(true).open(&path).unwrap());
+    for text in ["a value", "a record"] {
+        let at = sound.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
+        file.write_all_at(b"?", at as u64).unwrap();
+        let log = reopen(&directory);
+        let ask = || match text {
+            "a value" => log.state().get("absent").map(|found| found.is_some()),
+            _ => log.latest("absent").map(|found| found.is_some()),
+        };
+        assert_eq!(ask().unwrap_err().kind(), ErrorKind::Corrupt);
+        file.write_all_at(&sound[at..=at], at as u64).unwrap();
+        assert!(!ask().unwrap_or(false), "{text} was given for another name");
     }
 }
 
