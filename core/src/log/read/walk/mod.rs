@@ -217,6 +217,11 @@ impl Walk {
         while if self.reverse { self.at > bound } else { self.at < bound } {
             self.refresh_epochs(engine)?;
             match engine.with_view(|view| self.plan(engine, view, bound))? {
+                // Only headers that contradict each other lead backwards, and they would for ever.
+                Plan::SkipTo(offset) if offset == self.at || (offset < self.at) != self.reverse => {
+                    let what = format!("the headers in it disagree about where offset {} is", self.at);
+                    return Err(Error::corrupt(&engine.layout().segments(), what));
+                }
                 Plan::SkipTo(offset) => (self.at, self.place) = (offset, None),
                 Plan::TooWide(number) => {
                     (self.too_wide_in, self.wanted_hits) = (Some(number), self.wanted_hits.max(FIRST_HITS))
