@@ -83,35 +83,49 @@ pub fn repair(path: impl AsRef<Path>, mode: RepairMode, mut progress: impl FnMut
     if applies {
         recovery::settle(&layout, &ManifestFile(File::open(&layout.manifest())?), &manifest, &found)?;
     }
-    let view = View { boundary: manifest.boundary, base: manifest.base, head: found.end };
+    let mut view = View { boundary: manifest.boundary, base: manifest.base, head: found.end };
     for (name, in_run) in super::base::damage(&catalog, view.base)? {
         if applies {
             super::base::mend(&catalog, name)?;
         }
         damage.push(in_run);
     }
-    progress(Progress::at(&view, &view.boundary));
+    let mut in_segments = mend_segments(&catalog, &mut view, applies, &mut progress)?;
+    // A lost header is worked out from the segments before it, so mending those can put it at odds with the next.
+    if applies && !in_segments.is_empty() {
+        in_segments.extend(mend_segments(&Catalog::new(layout, manifest.identity), &mut view, true, &mut |_| {})?);
+    }
+    damage.extend(in_segments);
+    Ok(RepairReport { damage })
+}
+
+/// Returns their damage, and mends it if this `applies`. The view's head follows the end of the last.
+fn mend_segments(
+    catalog: &Catalog,
+    view: &mut View,
+    applies: bool,
+    progress: &mut impl FnMut(Progress),
+) -> Result<Vec<Damage>> {
+    let mut damage = Vec::new();
+    progress(Progress::at(view, &view.boundary));
     // A segment that is made anew can end elsewhere than the next one's header says.
     let (mut previous_end, mut previous_end_moved) = (0, false);
     for number in view.boundary.segment()..=view.head.tail.segment() {
-        let survey = Survey::of(&catalog, &view, number)?;
-        let in_segment = survey.damage(&catalog);
+        let survey = Survey::of(catalog, view, number)?;
+        let in_segment = survey.damage(catalog);
         let mut end = survey.bounds.end.position.byte();
         if applies && !survey.is_hollow && (previous_end_moved || !in_segment.is_empty()) {
-            end = rewrite_segment(&catalog, &view, &survey, previous_end)?;
+            end = rewrite_segment(catalog, view, &survey, previous_end)?;
         }
         (previous_end, previous_end_moved) = (end, end != survey.bounds.end.position.byte());
         damage.extend(in_segment);
-        progress(Progress::at(&view, &survey.bounds.end));
+        progress(Progress::at(view, &survey.bounds.end));
     }
     if previous_end_moved {
-        let end = Position::new(view.head.tail.segment(), previous_end);
-        ManifestFile(File::open(&layout.manifest())?).update(|manifest| {
-            manifest.synced = view.head;
-            manifest.synced.tail.position = end;
-        })?;
+        view.head.tail.position = Position::new(view.head.tail.segment(), previous_end);
+        ManifestFile(File::open(&catalog.layout.manifest())?).update(|manifest| manifest.synced = view.head)?;
     }
-    Ok(RepairReport { damage })
+    Ok(damage)
 }
 
 /// The manifest, or what the segments' headers say of it.
