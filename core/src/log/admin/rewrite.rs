@@ -2,7 +2,6 @@
 //! record that survives keeps its offset and its cursor.
 
 use super::damage::{Hole, Survey};
-use crate::Result;
 use crate::format::frame::{self, FrameHeader};
 use crate::format::segment_header::{self, SegmentHeader};
 use crate::format::{Position, State, record};
@@ -11,13 +10,22 @@ use crate::segment::scan::Found;
 use crate::segment::{Catalog, Layout, View};
 use crate::sys::clock::now_micros;
 use crate::sys::file::{self, File};
+use crate::{Error, ErrorKind, Result};
 
 /// A file that was cut short is padded back to its old end, so that the next header stays true, but only this far.
 const MAX_PADDING_BYTES: usize = 4 << 20;
+/// A segment's positions reach no further.
+const MAX_VOIDS: u64 = u32::MAX as u64 / record::HEADER_BYTES as u64;
 
 /// Replaces a segment with a sound copy, and returns where that ends.
 pub(super) fn rewrite_segment(catalog: &Catalog, view: &View, survey: &Survey, previous_end: usize) -> Result<usize> {
     let (layout, number) = (&catalog.layout, survey.bounds.number());
+    let records = survey.holes.iter().map(|hole| hole.offsets.end - hole.offsets.start).fold(0, u64::saturating_add);
+    if records > MAX_VOIDS {
+        let path = layout.segment(number);
+        let message = format!("{path:?} lacks {records} records, more than it has room to mend; restore a backup");
+        return Err(Error::new(ErrorKind::Corrupt, message));
+    }
     let start = layout.segment_header(number, Some(catalog.identity))?.map(|header| header.start);
     let start = start.unwrap_or(State { tail: survey.bounds.start, ..view.head });
     let mut bytes = SegmentHeader { identity: catalog.identity, previous_end, start }.encode();
