@@ -377,3 +377,23 @@ fn a_missing_segments_directory_is_refused_with_a_remedy_that_works() {
     assert_repairs(directory.path());
     assert_eq!(append(&reopen(&directory), "b", 0).unwrap().start, original.end);
 }
+
+#[test]
+fn a_segment_that_grows_in_a_repair_keeps_its_end_before_a_hollow_one() {
+    // Its segment 18 has the last users' records, and only the header is left of 19.
+    let image = Image::of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/format-1/log"));
+    let last_records = |log: &Path| {
+        let records = reopen(log).read(Query::new().start(914)).unwrap().map(Result::unwrap);
+        records.map(|record| record.data().to_vec()).collect::<Vec<_>>()
+    };
+    let directory = image.lay_out();
+    let expected = last_records(directory.path());
+    let open = |number| std::fs::File::options().write(true).open(directory.path().join(segment(number))).unwrap();
+    open(17).set_len(300).unwrap();
+    open(18).write_all_at(&[0; SEGMENT_HEADER_BYTES + FRAME_HEADER_BYTES], 0).unwrap();
+
+    let mended = repair(directory.path(), RepairMode::Apply, |_| {}).unwrap().damage;
+    assert!(mended.iter().all(|damage| damage.offsets.end <= 914), "{mended:?}");
+    assert_eq!((expected.len(), last_records(directory.path())), (8, expected));
+    assert_eq!(reopen(&directory).verify(|_| {}).unwrap().damage, []);
+}

@@ -114,8 +114,10 @@ fn mend_segments(
         let survey = Survey::of(catalog, view, number)?;
         let in_segment = survey.damage(catalog);
         let mut end = survey.bounds.end.position.byte();
-        if applies && !survey.is_hollow && (previous_end_moved || !in_segment.is_empty()) {
-            end = rewrite_segment(catalog, view, &survey, previous_end)?;
+        if applies && (previous_end_moved || !in_segment.is_empty()) {
+            // Of a hollow one this writes only the header, and where it ended no longer matters.
+            let new_end = rewrite_segment(catalog, view, &survey, previous_end)?;
+            end = if survey.is_hollow { end } else { new_end };
         }
         (previous_end, previous_end_moved) = (end, end != survey.bounds.end.position.byte());
         damage.extend(in_segment);

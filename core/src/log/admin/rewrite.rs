@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 /// A file that was cut short is padded back to its old end, so that the next header stays true, but only this far.
 const MAX_PADDING_BYTES: usize = 4 << 20;
 /// A segment's positions reach no further.
-const MAX_VOIDS: u64 = u32::MAX as u64 / record::HEADER_BYTES as u64;
+const MAX_VOIDS: u64 = i32::MAX as u64 / record::HEADER_BYTES as u64;
 
 /// Replaces a segment with a sound copy, and returns where that ends.
 pub(super) fn rewrite_segment(catalog: &Catalog, view: &View, survey: &Survey, previous_end: usize) -> Result<usize> {
