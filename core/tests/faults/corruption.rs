@@ -386,11 +386,12 @@ fn a_segment_that_grows_in_a_repair_keeps_its_end_before_a_hollow_one() {
         let records = reopen(log).read(Query::new().start(914)).unwrap().map(Result::unwrap);
         records.map(|record| record.data().to_vec()).collect::<Vec<_>>()
     };
-    let directory = image.lay_out();
-    let expected = last_records(directory.path());
-    let open = |number| std::fs::File::options().write(true).open(directory.path().join(segment(number))).unwrap();
-    open(17).set_len(300).unwrap();
-    open(18).write_all_at(&[0; SEGMENT_HEADER_BYTES + FRAME_HEADER_BYTES], 0).unwrap();
+    let expected = last_records(image.lay_out().path());
+    let damaged = image.with(|image| {
+        image.file(&segment(17)).truncate(300);
+        image.file(&segment(18))[..SEGMENT_HEADER_BYTES + FRAME_HEADER_BYTES].fill(0);
+    });
+    let directory = damaged.lay_out();
 
     let mended = repair(directory.path(), RepairMode::Apply, |_| {}).unwrap().damage;
     assert!(mended.iter().all(|damage| damage.offsets.end <= 914), "{mended:?}");
