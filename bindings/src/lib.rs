@@ -32,14 +32,14 @@ pub mod prefetch;
 pub mod scheduling;
 
 pub use hublog_core::{
-    ABORTED, Appended, BackupReport, Batch, Change, ChangeKind, ClockReport, Closer, Conditions, Cursor, Damage,
-    Delete, Delivery, Duplicate, Durability, End, Entry, Erasure, Error, ErrorKind, Expiry, FORMAT_VERSION, Group,
-    Info, JoinOptions, Keep, Listing, Log, Member, MemberInfo, Message, Metrics, PackReport, Page, Progress, Put,
-    Query, Reader, Reason, Record, RepairMode, RepairReport, Reply, Result, Retention, Rule, SCHEDULED_DEAD_LETTERS,
-    Scheduled, Scope, Settings, Snapshot, SnapshotInfo, Snapshots, Start, StateStore, Subscription, Ticket, Topic,
-    TopicWriter, VerifyReport, Watch, When, WritePath, limits, repair, reset_clock,
+    ABORTED, Appended, ArchiveInfo, BackupReport, Batch, Change, ChangeKind, ClockReport, Closer, Conditions, Cursor,
+    Damage, Delete, Delivery, Duplicate, Durability, End, Entry, Erasure, Error, ErrorKind, Expiry, FORMAT_VERSION,
+    Group, Info, JoinOptions, Keep, Listing, Log, Member, MemberInfo, Message, Metrics, PackReport, Page, Progress,
+    Put, Query, Reader, Reason, Record, RepairMode, RepairReport, Reply, RestoreMode, RestoreReport, Result, Retention,
+    Rule, SCHEDULED_DEAD_LETTERS, Scheduled, Scope, Settings, Snapshot, SnapshotInfo, Snapshots, Start, StateStore,
+    Subscription, Ticket, Topic, TopicWriter, VerifyReport, Watch, When, WritePath, limits, repair, reset_clock,
 };
-pub use options::Options;
+pub use options::{Options, restore};
 
 /// The version of this library.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

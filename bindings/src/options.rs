@@ -1,11 +1,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Durability, Log, Result, WritePath};
+use crate::{Durability, Log, Progress, RestoreMode, RestoreReport, Result, WritePath};
 
 /// How to open a log.
 ///
-/// Durability, the sync interval, the segment size, the limits and `compress_after` are stored with the log and hold
+/// Durability, the sync interval, the segment size, the limits, `compress_after` and the archive are stored with the log and hold
 /// for every process. One that is left out keeps its stored value.
 ///
 /// ```
@@ -51,6 +51,13 @@ impl Options {
         max_records(count: Option<u64>);
         /// Compresses sealed segments once they are this old. `None` never does. A new log has an hour.
         compress_after(age: Option<Duration>);
+        /// Copies packed segments and the state to object storage, at a URL such as `s3://bucket/prefix`, whose prefix
+        /// has to be empty. Credentials come from the environment. `None` brings the history back, and clears
+        /// [`Self::local_bytes`].
+        archive(url: Option<&str>);
+        /// With an archive, the oldest history leaves this disk while the directory is larger than this: 64 KiB or more,
+        /// rounded down to 4 KiB. `None` keeps it all here too.
+        local_bytes(size_bytes: Option<u64>);
         /// Opens for reading alone. Such a handle changes no setting. Without [`Self::cluster`] it also creates no log
         /// and runs no retention.
         read_only(read_only: bool);
@@ -75,7 +82,7 @@ impl Options {
 
     /// Opens the log in a directory, and recovers it if no other handle has it open.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Log> {
-        self.connected()?.open(path)
+        with_stores(self.connected()?).open(path)
     }
 
     #[cfg(feature = "cluster")]
@@ -91,4 +98,22 @@ impl Options {
             None => Ok(self.engine.clone()),
         }
     }
+}
+
+fn with_stores(options: hublog_core::Options) -> hublog_core::Options {
+    #[cfg(feature = "archive")]
+    let options = options.object_stores(std::sync::Arc::new(hublog_archive::Stores));
+    options
+}
+
+/// Makes a standalone log in a new or empty directory, from an archive alone, and says how far it goes.
+///
+/// If it is cut short, the directory does not open, and the same call goes on where it stopped.
+pub fn restore(
+    archive: &str,
+    path: impl AsRef<Path>,
+    mode: RestoreMode,
+    mut progress: impl FnMut(Progress),
+) -> Result<RestoreReport> {
+    with_stores(hublog_core::Options::new()).restore(archive, path.as_ref(), mode, &mut progress)
 }

@@ -87,6 +87,7 @@ struct Details {
     topics: Vec<String>,
     path: Option<PathBuf>,
     cause: Option<Arc<io::Error>>,
+    is_of_archive: bool,
 }
 
 impl Error {
@@ -100,6 +101,7 @@ impl Error {
             topics: Vec::new(),
             path: None,
             cause: None,
+            is_of_archive: false,
         }))
     }
 
@@ -209,6 +211,20 @@ impl Error {
                 format!("the write may or may not be stored (retry safely with an id and `unique`): {self}");
         }
         self
+    }
+
+    pub(crate) fn of_archive(mut self) -> Self {
+        self.0.is_of_archive = true;
+        self
+    }
+
+    pub(crate) fn is_of_archive(&self) -> bool {
+        self.0.is_of_archive
+    }
+
+    /// Whether some segment could not be read, while others still can.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self.0.kind == ErrorKind::Corrupt || self.0.is_of_archive
     }
 
     pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {

@@ -6,6 +6,8 @@
 
 mod admin;
 mod appended;
+#[doc(hidden)]
+pub mod archive;
 mod base;
 mod batch;
 mod claim;
@@ -39,7 +41,9 @@ mod topics;
 pub mod transfer;
 mod watch;
 
-pub use admin::{BackupReport, Damage, Progress, RepairMode, RepairReport, VerifyReport, repair};
+pub use admin::{
+    BackupReport, Damage, Progress, RepairMode, RepairReport, RestoreMode, RestoreReport, VerifyReport, repair,
+};
 pub use appended::{Appended, Duplicate};
 pub use batch::{Batch, Conditions, Message};
 pub use commit::Ticket;
@@ -52,7 +56,9 @@ pub use format::{Durability, FORMAT_VERSION, Settings};
 #[doc(hidden)]
 pub use groups::fuzzing;
 pub use groups::{Delivery, Group, JoinOptions, Member, MemberInfo, Reply};
-pub use handle::{ClockReport, Closer, Info, Log, Metrics, Options, Page, Reader, Subscription, reset_clock};
+pub use handle::{
+    ArchiveInfo, ClockReport, Closer, Info, Log, Metrics, Options, Page, Reader, Subscription, reset_clock,
+};
 pub use listing::Listing;
 pub use maintain::{PackReport, SCHEDULED_DEAD_LETTERS};
 pub use query::{Query, Start};

@@ -193,6 +193,7 @@ impl<W: World> Node<W> {
         let (question, findings) = match check {
             Check::Unconditional => return Some(None),
             Check::NotYetAsked | Check::Asked(_) => return None,
+            Check::Found(_, findings) if findings.failure().is_some() => return Some(findings.failure()),
             Check::Found(question, findings) => (question.clone(), findings),
         };
         let (mut offset, mut unseen) = (self.intake.tip.offset, Vec::new());

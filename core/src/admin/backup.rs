@@ -1,8 +1,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::format::segment_header::SegmentHeader;
+use crate::format::pack::Packed;
+use crate::format::segment_header::{self, SegmentHeader};
 use crate::sys::location::FileId;
+use crate::sys::map::ReadMap;
+use std::sync::Arc;
 
 use super::Progress;
 use super::damage::{Unsurveyed, refuse, refuse_damaged_epochs};
@@ -15,7 +18,7 @@ use crate::shared::OpenLock;
 use crate::store::create::{self, unfinished_copy, visible_names};
 use crate::store::epochs::Epochs;
 use crate::store::manifest_file::ManifestFile;
-use crate::store::{Layout, View};
+use crate::store::{Layout, Pack, SegmentSource, View};
 use crate::sys::clock::Deadline;
 use crate::sys::file::{self, File};
 use crate::sys::location::Location;
@@ -45,6 +48,7 @@ pub(crate) fn backup(
     destination: &Path,
     deadline: &Deadline,
     progress: &mut dyn FnMut(Progress),
+    leave_archive: impl FnOnce() -> Result<()>,
 ) -> Result<BackupReport> {
     create::check_path(destination)?;
     let existing = destination.ancestors().find_map(|path| Path::new(".").join(path).canonicalize().ok());
@@ -55,12 +59,21 @@ pub(crate) fn backup(
         file::create_root(destination)?;
     }
     let (copy, _) = create::locate(destination)?;
-    let _open_lock = OpenLock::take(&copy.directory(), deadline)?;
+    let open_lock = OpenLock::take(&copy.directory(), deadline)?;
     if !visible_names(&copy)?.is_empty() {
         return Err(Error::invalid(format!("{destination:?} has files in it; choose a new or empty directory")));
     }
+    let finish = |report| {
+        drop(open_lock);
+        // The archive stays the original's.
+        if reads.visible().settings().has_had_archive {
+            leave_archive()?;
+        }
+        file::remove(&unfinished_copy(&copy))?;
+        file::sync_dir(&copy.directory()).map(|()| report)
+    };
     // Part of a backup must not pass for one.
-    copy_into(reads, &copy, progress).inspect_err(|_| _ = create::remove_unfinished_copy(&copy))
+    copy_into(reads, &copy, progress).and_then(finish).inspect_err(|_| _ = create::remove_unfinished_copy(&copy))
 }
 
 fn copy_into(reads: &ReadView, copy: &Layout, progress: &mut dyn FnMut(Progress)) -> Result<BackupReport> {
@@ -96,8 +109,6 @@ fn copy_into(reads: &ReadView, copy: &Layout, progress: &mut dyn FnMut(Progress)
     file::sync_dir(&copy.directory())?;
     let manifest = Manifest::standalone(reads.segments().identity, view.base, view.boundary, view.head, epoch_count);
     ManifestFile::create(&copy.manifest(), &manifest)?;
-    file::sync_dir(&copy.directory())?;
-    file::remove(&unfinished_copy(copy))?;
     file::sync_dir(&copy.directory())?;
 
     Ok(BackupReport {
@@ -148,6 +159,15 @@ fn copy_segments(
             let number = survey.bounds.number();
             refuse(survey.damage(segments))?;
             match stub {
+                Some(header) if !survey.is_compacted && header.packed.is_some_and(|it| it.is_archived) => {
+                    match copy_archived(segments, header, survey.bytes(), &copy.segment(number)) {
+                        // Its object has been replaced since, or retention has passed.
+                        Err(error) if error.is_of_archive() && segments.layout.segment(number).id() != stamp.0 => {
+                            return Ok(None);
+                        }
+                        copied => copied?,
+                    }
+                }
                 _ if !survey.is_compacted => write_synced(&copy.segment(number), survey.bytes())?,
                 Some(header) => {
                     write_synced(&copy.segment(number), &SegmentHeader { packed: None, ..header }.encode())?
@@ -174,7 +194,18 @@ fn copy_segments(
     Ok(Some((view, token)))
 }
 
-fn write_synced(path: &Location, bytes: &[u8]) -> Result<()> {
+/// Writes the file that a stub stands for.
+fn copy_archived(segments: &SegmentSource, header: SegmentHeader, stub: &[u8], to: &Location) -> Result<()> {
+    let stub = Pack::of_map(segments, ReadMap::of_download(stub.to_vec())).map(|(stub, _)| Arc::new(stub));
+    let whole = stub.ok_or_else(|| Error::corrupt(to.path(), "its stub is damaged"))?.whole(segments)?;
+    let packed = header.packed.map(|own| Packed { end: own.end, ..whole.packed });
+    write_synced(
+        to,
+        &[&SegmentHeader { packed, ..header }.encode(), &whole.bytes()[segment_header::SIZE_BYTES..]].concat(),
+    )
+}
+
+pub(super) fn write_synced(path: &Location, bytes: &[u8]) -> Result<()> {
     let file = File::create(path)?;
     file.write_at(0, bytes)?;
     file.sync()

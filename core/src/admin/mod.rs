@@ -1,5 +1,6 @@
 //! What operators do: check a log, mend it and copy it.
 
+mod archived;
 mod backup;
 mod base;
 mod damage;
@@ -8,6 +9,7 @@ mod packed;
 mod repair;
 mod replacement;
 mod restamp;
+mod restore;
 mod rewrite;
 mod settle;
 mod verify;
@@ -19,6 +21,8 @@ pub(crate) use damage::{refuse_damaged_epochs, refuse_damaged_segments};
 pub(crate) use offline::Offline;
 pub use repair::{RepairMode, RepairReport, repair};
 pub(crate) use restamp::restamp;
+pub(crate) use restore::restore;
+pub use restore::{RestoreMode, RestoreReport};
 pub(crate) use settle::{remove_leftovers, settle};
 pub use verify::VerifyReport;
 pub(crate) use verify::verify;

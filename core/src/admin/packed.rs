@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::backup::copy_file;
 use super::damage::Damage;
-use crate::Result;
+use crate::format::archive::StubHead;
 use crate::format::pack::{self, Entry};
 use crate::format::record::{self, RecordBytes};
 use crate::format::segment_header::{self, SegmentHeader};
@@ -14,6 +14,7 @@ use crate::index::{PackWriter, Span};
 use crate::store::{Bounds, Pack, SegmentSource, View};
 use crate::sys::clock::now_micros;
 use crate::sys::file::{self, File};
+use crate::{Error, Result};
 
 pub(super) struct PackSurvey {
     pack: Pack,
@@ -42,6 +43,13 @@ impl PackSurvey {
             damage: Vec::new(),
         };
         let file = segments.layout.segment(number);
+        if survey.is_stub() {
+            let is_sound = has_header && survey.has_tables && survey.pack.is_sound();
+            survey.damage.extend(
+                (!is_sound).then(|| Damage::without_loss(&file, 0, "the stub of an archived segment is damaged")),
+            );
+            return survey;
+        }
         for (byte, offsets) in survey.find_blocks() {
             let (path, byte) = (file.path().to_owned(), byte as u64);
             survey.damage.push(Damage { path, byte, offsets, reason: "a checksum of packed records does not match" });
@@ -59,6 +67,12 @@ impl PackSurvey {
             ));
         }
         survey
+    }
+
+    /// Also if its header is damaged.
+    fn is_stub(&self) -> bool {
+        self.pack.packed.is_archived
+            || self.pack.bytes().get(segment_header::SIZE_BYTES..).is_some_and(|it| it.starts_with(StubHead::MAGIC))
     }
 
     /// Returns the offsets that are lost, each with the byte at which that shows.
@@ -105,6 +119,13 @@ impl PackSurvey {
     /// Replaces the file with what can be read of it, with no timestamp after `latest`. Returns how many were.
     pub fn rewrite(&self, segments: &SegmentSource, view: &View, previous_end: usize, latest: u64) -> Result<u64> {
         let (layout, pack, [mut start, mut end]) = (&segments.layout, &self.pack, self.extent);
+        if self.is_stub() {
+            let remedy = "open the log, which mends a stub by itself, or clear `local_bytes` to bring the segment back";
+            return Err(Error::invalid(format!(
+                "{:?} stands for an archived segment; {remedy}",
+                layout.segment(pack.number).path()
+            )));
+        }
         [&mut start, &mut end].into_iter().for_each(|tail| tail.timestamp = tail.timestamp.min(latest));
         let known = segments.whole_header(pack.number)?;
         let mark = Mark { tail: start, ..known.map_or(view.head, |header| header.start) };

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::damage::{self, Survey};
-use super::{Damage, Progress};
+use super::{Damage, Progress, archived};
 use crate::Result;
 use crate::index::Span;
 use crate::read::ReadView;
@@ -39,6 +39,7 @@ pub(crate) fn verify(reads: &ReadView, progress: &mut dyn FnMut(Progress)) -> Re
         report.damage.extend(damage::of_node(segments)?);
     }
 
+    let mut stubbed = Vec::new();
     progress(Progress::at(&view, &view.boundary));
     for number in (view.boundary.segment()..=view.head.tail.segment()).filter(|&number| is_retained(number)) {
         reads.store.check_open()?;
@@ -52,11 +53,16 @@ pub(crate) fn verify(reads: &ReadView, progress: &mut dyn FnMut(Progress)) -> Re
         // Retention may have deleted it meanwhile.
         if reads.view_now()?.needs(&survey.bounds) {
             report.damage.extend(survey.damage(segments));
+            if view.head.settings().has_had_archive {
+                stubbed.extend(archived::check_stub(reads, &survey.bounds, &mut report.damage)?);
+            }
             report.segments += 1;
             report.bytes += survey.bounds.end.frame_bytes.saturating_sub(survey.bounds.start.frame_bytes);
         }
         progress(Progress::at(&view, &survey.bounds.end));
     }
+    stubbed.sort_unstable();
+    report.damage.extend(archived::check_others(reads, &stubbed)?);
     // A merge may replace runs meanwhile, so damage counts if a second look agrees.
     let damaged_runs = || reads.with_view(|view| super::base::damage(segments, view.base));
     let first_look = damaged_runs()?;

@@ -13,6 +13,7 @@ use crate::format::record::{RecordBytes, TAG_TOPIC};
 use crate::format::{Floor, Mark, Settings, u64_at};
 use crate::index::{Filter, Space};
 use crate::read::{AsOf, ReadView};
+use crate::store::archive;
 use crate::sys::nonblocking;
 use crate::{Appended, Batch, Duplicate, Result};
 
@@ -52,6 +53,14 @@ impl Judge {
 
     /// Learns of the records up to `end` from the indexes. `records` are the batch's own.
     pub fn search(&mut self, reads: &ReadView, asked: &Preconditions, records: &[u8], end: &Mark) -> Result<()> {
+        // Other appends wait behind this one.
+        match end.settings().has_had_archive {
+            true => archive::briefly(|| self.search_indexes(reads, asked, records, end)),
+            false => self.search_indexes(reads, asked, records, end),
+        }
+    }
+
+    fn search_indexes(&mut self, reads: &ReadView, asked: &Preconditions, records: &[u8], end: &Mark) -> Result<()> {
         (self.floor, self.settings) = (end.floor, end.settings);
         if self.as_of > 0 && (self.is_outdated() || end.hidden_end > self.as_of) {
             *self = Self { floor: end.floor, settings: end.settings, doors: self.doors.take(), ..Self::default() };

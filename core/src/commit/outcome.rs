@@ -45,6 +45,8 @@ pub enum Outcome {
         topic: u32,
         is_held: bool,
     },
+    /// Its conditions take a look at the archive, which failed.
+    Unanswerable,
 }
 
 impl Outcome {
@@ -57,6 +59,7 @@ impl Outcome {
             Self::Trimmed { floor } => out.u8(4).u64(floor),
             Self::Outdated => out.u8(5),
             Self::Malformed => out.u8(6),
+            Self::Unanswerable => out.u8(9),
             Self::Closed { topic, is_held } => out.u8(8).u32(topic).flag(is_held),
             Self::Thinned { first, ref duplicates } => {
                 out.u8(7).u64(first).list(duplicates, |out, it| out.u32(it.index as u32).u64(it.offset))
@@ -78,6 +81,7 @@ impl Outcome {
                 duplicates: from.list(|from| Some(Duplicate { index: from.u32()? as usize, offset: from.u64()? }))?,
             },
             8 => Self::Closed { topic: from.u32()?, is_held: from.flag()? },
+            9 => Self::Unanswerable,
             _ => return None,
         })
     }
@@ -110,6 +114,11 @@ impl Outcome {
             }
             Self::Outdated => Some(Error::new(ErrorKind::Conflict, "another node came first; try again")),
             Self::Closed { topic, is_held } => Some(Doors::error(doors, topic, is_held)),
+            Self::Unanswerable => {
+                let message =
+                    "the leader cannot read the archive, which this append's conditions need; try again later";
+                Some(Error::new(ErrorKind::Unavailable, message))
+            }
             Self::Malformed => None,
         };
         let not_understood = "the leader does not understand this append, and stored none of it; upgrade every node";

@@ -58,6 +58,8 @@ pub(crate) mod namespace {
     pub const SCHEDULED: u8 = b'S';
     /// Alone. The value is a rank before which every scheduled message has been dealt with.
     pub const DELIVERED: u8 = b'W';
+    /// Alone, for where the log's archive is and how far it has got; or then `w`, for what nodes wish of its uploader.
+    pub const ARCHIVE: u8 = b'A';
     /// An alias: then the rank of a scheduled message, and its key. Leases never wait behind these.
     pub const SCHEDULED_FOR: u8 = b'D';
     /// An alias, alone, on each put and delete of an [`END`].

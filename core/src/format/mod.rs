@@ -3,7 +3,9 @@
 //! Indexes, runs, epochs, ledgers and the values of keys are laid out in the modules that use them. `docs/format.md`
 //! has the tables for all of format 2.
 
+pub(crate) mod archive;
 pub(crate) mod block;
+pub(crate) mod checked;
 #[allow(missing_docs)]
 pub(crate) mod codec;
 pub(crate) mod engine_record;

@@ -28,6 +28,10 @@ pub(crate) struct Packed {
     /// It may lack records, and has no frames.
     pub is_thinned: bool,
     pub is_compressed: bool,
+    /// The file is a stub, and the blocks and the index are in an archive.
+    pub is_archived: bool,
+    /// It has no record that was deleted or erased before this offset.
+    pub swept_to: u64,
 }
 
 impl Packed {
@@ -36,12 +40,14 @@ impl Packed {
     pub fn to_words(self) -> [u64; Self::WORDS] {
         let [a, b, c, d, e, f, g] = self.end.to_words();
         let flags = u64::from(self.is_compressed) | u64::from(self.is_thinned) << 1;
+        let flags = flags | u64::from(self.is_archived) << 2 | self.swept_to.min(u64::MAX >> 3) << 3;
         [a, b, c, d, e, f, g, self.content_bytes, self.sifted_at, flags]
     }
 
     pub fn from_words([end @ .., content_bytes, sifted_at, flags]: [u64; Self::WORDS]) -> Self {
         let (is_compressed, is_thinned) = (flags & 1 != 0, flags & 2 != 0 || sifted_at > 0);
-        Self { end: Tail::from_words(end), content_bytes, sifted_at, is_thinned, is_compressed }
+        let (end, is_archived, swept_to) = (Tail::from_words(end), flags & 4 != 0, flags >> 3);
+        Self { end, content_bytes, sifted_at, is_thinned, is_compressed, is_archived, swept_to }
     }
 }
 

@@ -61,6 +61,10 @@ pub struct Settings {
     pub max_records: Option<u64>,
     /// Sealed segments older than this are compressed. `None` never compresses.
     pub compress_after: Option<Duration>,
+    /// With an archive, the oldest history leaves this disk while the directory is larger than this.
+    pub local_bytes: Option<u64>,
+    /// There has been an archive, so that a log without one looks for none.
+    pub(crate) has_had_archive: bool,
 }
 
 impl Default for Settings {
@@ -73,6 +77,8 @@ impl Default for Settings {
             max_bytes: None,
             max_records: None,
             compress_after: Some(Self::DEFAULT_COMPRESS_AFTER),
+            local_bytes: None,
+            has_had_archive: false,
         }
     }
 }
@@ -83,14 +89,18 @@ impl Settings {
     pub(crate) const MIN_SEGMENT_BYTES: u64 = 4 << 10;
     pub(crate) const MAX_SEGMENT_BYTES: u64 = 1 << 30;
 
+    /// The local limit shares a word with the segment size, in these units.
+    const LOCAL_UNIT_BYTES: u64 = 4096;
+    pub(crate) const LOCAL_BYTES: std::ops::Range<u64> = 64 << 10..Self::LOCAL_UNIT_BYTES << 32;
+
     pub(crate) fn has_limits(&self) -> bool {
         self.max_age.is_some() || self.max_bytes.is_some() || self.max_records.is_some()
     }
 
-    /// The size at which segments roll. Retention frees whole segments, so a byte limit needs small ones.
+    /// The size at which segments roll. Retention and the archive free whole segments, so a byte limit needs small ones.
     #[inline]
     pub(crate) fn roll_bytes(&self) -> u64 {
-        let share = self.max_bytes.map_or(u64::MAX, |limit| limit / 16 / 4096 * 4096);
+        let share = self.max_bytes.unwrap_or(u64::MAX).min(self.local_bytes.unwrap_or(u64::MAX)) / 16 / 4096 * 4096;
         self.segment_bytes.min(share).clamp(Self::MIN_SEGMENT_BYTES, Self::MAX_SEGMENT_BYTES)
     }
 
@@ -111,7 +121,9 @@ impl Settings {
         [
             u64::from(self.durability == Durability::Buffered) | compress_after << 1,
             micros(self.sync_interval),
-            self.segment_bytes,
+            self.segment_bytes
+                | u64::from(self.has_had_archive) << 31
+                | (self.local_bytes.unwrap_or(0) / Self::LOCAL_UNIT_BYTES) << 32,
             self.max_age.map_or(0, micros),
             self.max_bytes.unwrap_or(0),
             self.max_records.unwrap_or(0),
@@ -119,12 +131,14 @@ impl Settings {
     }
 
     #[inline(always)]
-    pub(crate) fn from_words([buffered, interval, segment_bytes, age, bytes, records]: [u64; Self::WORDS]) -> Self {
+    pub(crate) fn from_words([buffered, interval, sizes, age, bytes, records]: [u64; Self::WORDS]) -> Self {
         let limit = |word| (word != 0).then_some(word);
         Self {
             durability: Durability::from_word(buffered),
             sync_interval: Duration::from_micros(interval),
-            segment_bytes,
+            segment_bytes: sizes % (1 << 31),
+            has_had_archive: sizes & 1 << 31 != 0,
+            local_bytes: limit((sizes >> 32) * Self::LOCAL_UNIT_BYTES),
             max_age: limit(age).map(Duration::from_micros),
             max_bytes: limit(bytes),
             max_records: limit(records),
@@ -151,10 +165,12 @@ pub(crate) struct Changes {
     pub max_bytes: Option<Option<u64>>,
     pub max_records: Option<Option<u64>>,
     pub compress_after: Option<Option<Duration>>,
+    pub local_bytes: Option<Option<u64>>,
+    pub has_had_archive: bool,
 }
 
 impl Changes {
-    /// Names them all.
+    /// Names all but those of the archive.
     pub fn to(settings: Settings) -> Self {
         Self {
             durability: Some(settings.durability),
@@ -164,6 +180,7 @@ impl Changes {
             max_bytes: Some(settings.max_bytes),
             max_records: Some(settings.max_records),
             compress_after: Some(settings.compress_after),
+            ..Self::default()
         }
     }
 
@@ -176,6 +193,8 @@ impl Changes {
             max_bytes: self.max_bytes.unwrap_or(stored.max_bytes),
             max_records: self.max_records.unwrap_or(stored.max_records),
             compress_after: self.compress_after.unwrap_or(stored.compress_after),
+            local_bytes: self.local_bytes.unwrap_or(stored.local_bytes),
+            has_had_archive: self.has_had_archive || stored.has_had_archive,
         }
     }
 }

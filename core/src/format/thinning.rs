@@ -47,6 +47,16 @@ impl Thinning {
         (*span, self.ruled_at) = (hull(span, &(offset..offset + 1)), ruled_at);
     }
 
+    /// What it says of some of its segment's offsets.
+    pub fn within(mut self, offsets: &Range<u64>) -> Self {
+        for span in &mut self.spans {
+            *span = Some(span.start.max(offsets.start)..span.end.min(offsets.end))
+                .filter(|it| !it.is_empty())
+                .unwrap_or(0..0);
+        }
+        self
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.ruled_at = [0, 1].map(|at| self.ruled_at[at].max(other.ruled_at[at]));
         self.deleted_to = self.deleted_to.max(other.deleted_to);

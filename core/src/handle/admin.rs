@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::archiving;
 use crate::admin::{self, BackupReport, Progress, VerifyReport};
 use crate::shared::{SMALL_STEP_MICROS, Witness};
 use crate::{Error, Log, Options, PackReport, Result};
@@ -12,11 +13,15 @@ impl Log {
     /// The copy has everything that was acknowledged before the call, and is a log with the same identity: cursors up
     /// to its end are valid in it, and later ones have [diverged](crate::ErrorKind::Diverged). A replica's copy is a
     /// standalone log with what that node has; for all that its cluster acknowledged, [`Self::catch_up`] first.
+    /// Archived history is downloaded into the copy, which has no archive.
     pub fn backup(&self, destination: impl AsRef<Path>, mut progress: impl FnMut(Progress)) -> Result<BackupReport> {
-        admin::backup(self.reads()?, destination.as_ref(), &self.deadline(), &mut progress)
+        let (engine, path) = (self.engine()?, destination.as_ref());
+        admin::backup(&engine.reads, path, &self.deadline(), &mut progress, || {
+            archiving::relink(&engine.options, path, None)
+        })
     }
 
-    /// Checks every checksum in the log. Others can go on appending meanwhile.
+    /// Checks every checksum in the log, and in its archive. Others can go on appending meanwhile.
     pub fn verify(&self, mut progress: impl FnMut(Progress)) -> Result<VerifyReport> {
         admin::verify(self.reads()?, &mut progress)
     }
@@ -36,7 +41,7 @@ impl Log {
     }
 
     /// Seals the newest segment and packs them all now: compressed, unless [`Options::compress_after`] is `None`, and
-    /// without what is hidden. Others can go on reading and appending meanwhile.
+    /// without what is hidden. A standalone log or a leader then archives them. Others can go on reading and appending meanwhile.
     pub fn compact(&self) -> Result<PackReport> {
         let engine = self.engine()?;
         let _call = engine.begin_change()?;

@@ -126,6 +126,7 @@ impl Engine {
         }
         let mut result = Ok(());
         if let Some(mut synced) = closing {
+            store.segments.remote.close();
             self.watcher.close();
             self.committer.drain();
             let tasks = lock(&self.tasks).take();

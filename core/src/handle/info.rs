@@ -3,9 +3,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crate::store::manifest_file::ManifestFile;
+use crate::sys::BACKEND;
 use crate::sys::file::File;
-use crate::sys::{BACKEND, file};
-use crate::{Cursor, Log, Result, Settings};
+use crate::{ArchiveInfo, Cursor, Log, Result, Settings};
 
 /// A log as it is now, from [`Log::info`].
 #[derive(Clone, Debug)]
@@ -37,6 +37,8 @@ pub struct Info {
     pub segments: u64,
     /// The size of the directory's files, with indexes and reserved space.
     pub disk_bytes: u64,
+    /// Its archive, if it has one.
+    pub archive: Option<ArchiveInfo>,
     /// The name of the node whose replica this is. `None` for a standalone log.
     pub node: Option<String>,
 }
@@ -67,6 +69,12 @@ pub struct Metrics {
     pub packed_segments: u64,
     /// Their size.
     pub packed_bytes: u64,
+    /// Requests made to the archive.
+    pub archive_requests: u64,
+    /// Bytes asked of it.
+    pub downloaded_bytes: u64,
+    /// Bytes sent to it.
+    pub uploaded_bytes: u64,
     /// Subscriptions open now.
     pub subscriptions: u64,
     /// Segments mapped now.
@@ -88,6 +96,9 @@ impl Metrics {
             ("takeovers", self.takeovers),
             ("packed_segments", self.packed_segments),
             ("packed_bytes", self.packed_bytes),
+            ("archive_requests", self.archive_requests),
+            ("downloaded_bytes", self.downloaded_bytes),
+            ("uploaded_bytes", self.uploaded_bytes),
             ("subscriptions", self.subscriptions),
             ("mapped_segments", self.mapped_segments),
         ]
@@ -100,11 +111,6 @@ impl Log {
     pub fn info(&self) -> Result<Info> {
         let reads = self.reads()?;
         let layout = reads.store.layout();
-        let mut disk_bytes = 0;
-        for directory in [layout.directory(), layout.segments(), layout.indexes(), layout.base()] {
-            let paths = file::list(&directory)?.into_iter().map(|name| directory.join(name));
-            disk_bytes += paths.map(|path| file::disk_bytes(&path)).sum::<u64>();
-        }
         let (view, visible) = reads.with_view(|view| Ok((*view, reads.visible())))?;
         let numbers = view.boundary.segment()..=view.head.tail.segment();
         Ok(Info {
@@ -120,7 +126,8 @@ impl Log {
             cursor: reads.store.epochs()?.cursor_before(visible.tail.offset),
             records: visible.tail.users.saturating_sub(visible.floor.users),
             segments: layout.list_segments()?.into_iter().filter(|number| numbers.contains(number)).count() as u64,
-            disk_bytes,
+            disk_bytes: layout.disk_bytes()?,
+            archive: self.archive()?,
             node: reads.store.role.node.as_ref().map(|node| node.name.clone()),
         })
     }
@@ -128,6 +135,12 @@ impl Log {
     /// The stored settings, as they are now.
     pub fn settings(&self) -> Result<Settings> {
         Ok(self.reads()?.visible().settings())
+    }
+
+    /// [`Info::archive`], without the listing.
+    #[doc(hidden)]
+    pub fn archive(&self) -> Result<Option<ArchiveInfo>> {
+        self.engine()?.archive_info()
     }
 
     /// How long this handle's syncs have taken: in all, and how many up to each bound and over the one before.
@@ -175,6 +188,9 @@ impl Log {
             takeovers: read(&counters.takeovers),
             packed_segments: read(&counters.packed_segments),
             packed_bytes: read(&counters.packed_bytes),
+            archive_requests: read(&reads.segments().remote.requests),
+            downloaded_bytes: read(&reads.segments().remote.downloaded_bytes),
+            uploaded_bytes: read(&reads.segments().remote.uploaded_bytes),
             subscriptions: watcher.subscriptions() as u64,
             mapped_segments: reads.segments().open_maps() as u64,
         })

@@ -78,7 +78,8 @@ impl Log {
         }
         nonblocking::give_up();
         let same_log = Some((engine.store().segments.identity, engine.store().layout().handle().id()));
-        let options = Options { changes: Changes::default(), create: false, same_log, ..engine.options.clone() };
+        let options =
+            Options { changes: Changes::default(), archive: None, create: false, same_log, ..engine.options.clone() };
         let reopened = open::open(self.path(), &options)?;
         // Of threads that raced here, one wins.
         if let Err(spare) = engine.successor.set(Box::new(reopened)) {

@@ -3,6 +3,7 @@
 mod admin;
 mod ahead;
 mod appending;
+mod archiving;
 mod ending;
 mod engine;
 mod held;
@@ -19,6 +20,7 @@ mod subscription;
 
 pub use admin::{ClockReport, reset_clock};
 pub use ahead::ReadAhead;
+pub use archiving::ArchiveInfo;
 pub(crate) use engine::Dependent;
 use engine::Engine;
 pub(crate) use held::Held;

@@ -15,7 +15,7 @@ use crate::store::create::{self, Contents, check_path, locate};
 use crate::store::epochs::Epochs;
 use crate::store::manifest_file::ManifestFile;
 use crate::store::{
-    Attachment, Layout, Node, Role, SegmentSource, Store, clock, committed, find_synced_end, recovery, reserve,
+    Attachment, Layout, Node, Remote, Role, SegmentSource, Store, clock, committed, find_synced_end, recovery, reserve,
 };
 use crate::sys::boot;
 use crate::sys::clock::Deadline;
@@ -55,7 +55,7 @@ fn start(engine: &Engine, deadline: &Deadline) -> Result<()> {
         tracing::warn!("{error}");
     }
     clock::warn_of_future_timestamps(&store.control);
-    engine.committer.change_settings(&options.changes, deadline)?;
+    engine.change_settings(deadline)?;
     engine.maintainer.begin(deadline);
     Ok(())
 }
@@ -97,7 +97,8 @@ fn attach(path: &Path, options: &Options, deadline: &Deadline) -> Result<(Store,
     if options.same_log.is_some_and(|same| same != (manifest.identity, layout.handle().id())) {
         return Err(Error::new(ErrorKind::Diverged, format!("{path:?} now holds another log; open it anew")));
     }
-    let segments = SegmentSource::new(layout, manifest.identity);
+    let mut segments = SegmentSource::new(layout, manifest.identity);
+    segments.remote = Remote::new(options.object_stores.clone(), options.timeout).into();
     let manifest = take_role(&segments, manifest, options, enrolment, &open_lock, deadline)?;
 
     // A replica's reader needs its node, which it reaches only from a slot.
@@ -128,7 +129,9 @@ fn create_new(
             founding => enrolment = Some(founding),
         }
     }
-    create::create(layout, options.changes.applied_to(Settings::default()), None, open_lock).map(|()| enrolment)
+    // The local limit follows once there is an archive.
+    let settings = Settings { local_bytes: None, ..options.changes.applied_to(Settings::default()) };
+    create::create(layout, settings, None, open_lock).map(|()| enrolment)
 }
 
 /// Sees that the directory is the node's, if the opener has one, and returns the manifest as it is then.

@@ -2,8 +2,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::format::archive::check_url;
 use crate::format::{Changes, Identity};
 use crate::host::{Connector, NodeIdentity};
+use crate::store::archive::ObjectStores;
 use crate::sys::clock::DEFAULT_TIMEOUT;
 use crate::sys::location::FileId;
 use crate::{Durability, Error, Log, Result, Settings, WritePath};
@@ -25,6 +27,8 @@ use crate::{Durability, Error, Log, Result, Settings, WritePath};
 #[must_use]
 pub struct Options {
     pub(crate) changes: Changes,
+    pub(crate) archive: Option<Option<String>>,
+    pub(crate) object_stores: Option<Arc<dyn ObjectStores>>,
     pub(crate) read_only: bool,
     pub(crate) create: bool,
     pub(crate) replica: bool,
@@ -41,6 +45,8 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             changes: Changes::default(),
+            archive: None,
+            object_stores: None,
             read_only: false,
             create: true,
             replica: false,
@@ -101,6 +107,22 @@ impl Options {
         self
     }
 
+    /// Copies packed segments and the state to object storage at a URL. `None` brings the history back.
+    pub fn archive(self, url: Option<&str>) -> Self {
+        Self { archive: Some(url.map(|url| url.trim_end_matches('/').to_owned())), ..self }
+    }
+
+    /// With an archive, the oldest history leaves this disk while the directory is larger than this.
+    pub fn local_bytes(mut self, size_bytes: Option<u64>) -> Self {
+        self.changes.local_bytes = Some(size_bytes);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn object_stores(self, stores: Arc<dyn ObjectStores>) -> Self {
+        Self { object_stores: Some(stores), ..self }
+    }
+
     /// Opens an existing log for reading alone. Such a handle changes no setting and runs no retention.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
@@ -144,10 +166,14 @@ impl Options {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let Changes { sync_interval, segment_bytes, max_age, max_bytes, max_records, .. } = self.changes;
+        let Changes { sync_interval, segment_bytes, max_age, max_bytes, max_records, local_bytes, .. } = self.changes;
+        self.archive.iter().flatten().try_for_each(|url| check_url(url))?;
+        if self.archive == Some(None) && local_bytes.flatten().is_some() {
+            return Err(super::archiving::no_archive());
+        }
         let too_short = |duration: Duration| duration < Duration::from_millis(1);
         let segment_sizes = Settings::MIN_SEGMENT_BYTES..=Settings::MAX_SEGMENT_BYTES;
-        let problem = if self.read_only && self.changes != Changes::default() {
+        let problem = if self.read_only && (self.changes != Changes::default() || self.archive.is_some()) {
             "a read-only handle cannot change the log's settings; leave them out"
         } else if sync_interval.is_some_and(too_short) {
             "the sync interval has to be 1 ms or more; for a sync on every append, use the durability \"sync\""
@@ -157,6 +183,8 @@ impl Options {
             "the age limit has to be 1 ms or more; clear it to keep records for ever"
         } else if max_bytes == Some(Some(0)) || max_records == Some(Some(0)) {
             "a limit of 0 would drop every record; clear the limit to keep them all"
+        } else if local_bytes.flatten().is_some_and(|size| !Settings::LOCAL_BYTES.contains(&size)) {
+            "the local limit has to be 64 KiB or more, and under 16 TiB; clear it to keep all history on this disk"
         } else {
             return Ok(());
         };

@@ -38,7 +38,7 @@ impl Feed {
                 let bounds = segments.bounds(view, at.segment())?;
                 if bounds.is_packed && !view.is_compacted(&bounds) {
                     let (pack, mut is_over) = (segments.pack(bounds.number())?, false);
-                    if pack.packed.is_thinned && next.offset < bounds.end.offset {
+                    if !pack.has_frames() && next.offset < bounds.end.offset {
                         return Ok(());
                     }
                     visit_packed(segments, &pack, next, |frame| {
@@ -95,7 +95,7 @@ fn visit_packed(
 ) -> Result<()> {
     let (first, mut records) = (pack.find(|start| start.offset < next.offset).unwrap_or(0), Vec::new());
     // A frame is listed in the block where it begins, and one without records at the end of the block before.
-    for block in (first.saturating_sub(1)..pack.blocks()).take_while(|_| !pack.packed.is_thinned) {
+    for block in (first.saturating_sub(1)..pack.blocks()).take_while(|_| pack.has_frames()) {
         let goes_on = pack.block(block)?.with_frames(|frames| {
             for &FrameEntry { first_offset, count, term, index, note } in frames {
                 if (first_offset, index) != (next.offset, next.index + 1) {

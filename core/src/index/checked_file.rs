@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::archived::ArchivedIndex;
 use super::{Checked, Damaged};
 use crate::Result;
+use crate::format::checked::checksums;
+pub(crate) use crate::format::checked::{BLOCK_BYTES, HEADER_BYTES, is_sound};
 use crate::format::u32_at;
 use crate::sys::crc::crc32c;
 use crate::sys::file::File;
 use crate::sys::map::ReadMap;
 use crate::sys::nonblocking;
 
-/// The contents follow a header of this size, and their checksums follow them.
-pub(crate) const HEADER_BYTES: usize = 256;
-const BLOCK_BYTES: usize = 4096;
 /// Writes that each fill a huge page let the kernel cache and map it as one, which spares a seek the page walks.
 const WRITE_BYTES: usize = 2 << 20;
 
@@ -48,8 +48,7 @@ impl<'a> CheckedWriter<'a> {
     }
 
     fn flush(&mut self, size_bytes: usize) -> Result<()> {
-        let blocks = self.buffer[HEADER_BYTES..].chunks(BLOCK_BYTES);
-        self.checksums.extend(blocks.flat_map(|block| crc32c(block).to_le_bytes()));
+        self.checksums.extend(checksums(&self.buffer[HEADER_BYTES..]));
         self.file.write_at(self.flushed_bytes, &self.buffer[..size_bytes])?;
         self.flushed_bytes += size_bytes as u64;
         self.buffer.drain(..size_bytes);
@@ -69,6 +68,8 @@ pub(crate) struct CheckedFile {
     map: ReadMap,
     content_bytes: usize,
     verified: Box<[AtomicU64]>,
+    /// Then the map is blank where it has not been verified.
+    pub(super) archived: Option<Box<ArchivedIndex>>,
 }
 
 impl CheckedFile {
@@ -79,7 +80,22 @@ impl CheckedFile {
         if map.size_bytes() != HEADER_BYTES + content_bytes + 4 * blocks {
             return Err(Damaged);
         }
-        Ok(Self { map, content_bytes, verified: (0..blocks.div_ceil(64)).map(|_| 0.into()).collect() })
+        Ok(Self { map, content_bytes, verified: (0..blocks.div_ceil(64)).map(|_| 0.into()).collect(), archived: None })
+    }
+
+    pub(super) fn of_archived(index: ArchivedIndex) -> Checked<Self> {
+        let head = index.stub.head;
+        let blank = ReadMap::blank(head.packed_bytes as usize).map_err(|_| Damaged)?;
+        Ok(Self { archived: Some(index.into()), ..Self::new(blank, head.content_bytes)? })
+    }
+
+    #[inline(always)]
+    fn is_verified(&self, block: usize) -> bool {
+        self.verified[block / 64].load(Ordering::Acquire) & 1 << (block % 64) != 0
+    }
+
+    fn mark_verified(&self, block: usize) {
+        self.verified[block / 64].fetch_or(1 << (block % 64), Ordering::Release);
     }
 
     #[inline(always)]
@@ -90,8 +106,8 @@ impl CheckedFile {
             self.require_pages(HEADER_BYTES + start..HEADER_BYTES + end);
         }
         for block in start / BLOCK_BYTES..end.div_ceil(BLOCK_BYTES) {
-            if self.verified[block / 64].load(Ordering::Relaxed) & 1 << (block % 64) == 0 {
-                self.verify_block(block)?;
+            if !self.is_verified(block) {
+                self.verify_block(block, end)?;
             }
         }
         Ok(&self.map.up_to(HEADER_BYTES + end)[HEADER_BYTES + start..])
@@ -134,7 +150,11 @@ impl CheckedFile {
     }
 
     #[cold]
-    fn verify_block(&self, block: usize) -> Checked<()> {
+    fn verify_block(&self, block: usize, wanted_end: usize) -> Checked<()> {
+        if let Some(archived) = &self.archived {
+            let wanted = block..wanted_end.div_ceil(BLOCK_BYTES);
+            return archived.fetch(wanted, &self.map, |it| self.is_verified(it), |it| self.mark_verified(it));
+        }
         let (block_at, checksum_at) =
             (HEADER_BYTES + block * BLOCK_BYTES, HEADER_BYTES + self.content_bytes + 4 * block);
         for bytes in [block_at..block_at + BLOCK_BYTES, checksum_at..checksum_at + 4] {
@@ -145,17 +165,9 @@ impl CheckedFile {
         if contents.chunks(BLOCK_BYTES).nth(block).map(crc32c) != Some(u32_at(checksums, 4 * block)) {
             return Err(Damaged);
         }
-        self.verified[block / 64].fetch_or(1 << (block % 64), Ordering::Relaxed);
+        self.mark_verified(block);
         Ok(())
     }
-}
-
-/// Whether a whole file has contents of this size, all of whose checksums match.
-pub(crate) fn is_sound(file: &[u8], content_bytes: u64) -> bool {
-    let parts = file.get(HEADER_BYTES..).and_then(|rest| rest.split_at_checked(content_bytes.try_into().ok()?));
-    parts.is_some_and(|(contents, sums)| {
-        contents.chunks(BLOCK_BYTES).flat_map(|block| crc32c(block).to_le_bytes()).eq(sums.iter().copied())
-    })
 }
 
 /// What `write` has written, and what it returned.

@@ -38,7 +38,7 @@ pub(super) fn entry(key: Key<'_>, number: u32) -> u64 {
 }
 
 #[inline(always)]
-fn home(entry: u64, homes: u64) -> u64 {
+pub(super) fn home(entry: u64, homes: u64) -> u64 {
     ((u128::from(entry & !NUMBER_MASK) * u128::from(homes)) >> 64) as u64
 }
 
@@ -63,6 +63,11 @@ impl HashTable {
     pub fn from_words([hashes, at, homes, slots]: [u64; Self::WORDS], content_bytes: u64) -> Option<Self> {
         let fits = hashes <= slots && slots <= content_bytes / size_of::<Slot>() as u64;
         fits.then_some(Self { hashes, at, homes, slots })
+    }
+
+    /// Its place in the contents.
+    pub fn bytes(&self) -> std::ops::Range<usize> {
+        self.at as usize..(self.at as usize).saturating_add(size_of::<Slot>() * self.slots as usize)
     }
 
     /// Starts to fetch what [`Self::find`] will look at.

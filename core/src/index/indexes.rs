@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, TryLockError};
 
+use super::archived::MAX_FETCHED_BYTES;
 use super::exceptions::Exceptions;
 use super::filter::KeyRange;
 use super::key_cursor::KeyCursor;
@@ -105,6 +106,12 @@ impl Indexes {
     #[inline(never)]
     fn open_packed(&self, segments: &SegmentSource, number: SegmentNumber) -> Result<Arc<StoredIndex>> {
         let (span, generation) = (Span::around(number, 0), self.files.generation());
+        if segments.remote.index_bytes.load(Ordering::Relaxed) > MAX_FETCHED_BYTES {
+            nonblocking::give_up();
+            let has_fetched =
+                |stored: &Arc<StoredIndex>| stored.file.archived.as_ref().is_some_and(|it| it.has_fetched());
+            self.files.remove_if(|&open, stored| open != span && stored.as_ref().is_some_and(has_fetched));
+        }
         if let Some(stored) = self.files.get(&span).flatten().filter(|stored| stored.is_packed) {
             return Ok(stored);
         }
@@ -381,7 +388,9 @@ pub(super) fn packed_index(segments: &SegmentSource, number: SegmentNumber) -> R
 
 #[cold]
 pub(super) fn damaged_in_pack(segments: &SegmentSource, number: SegmentNumber) -> Error {
-    Error::corrupt(segments.layout.segment(number).path(), "the index in it is damaged")
+    let is_sound_stub = |pack: Arc<Pack>| pack.archived.is_some() && pack.is_sound();
+    let failure = segments.remote.last_failure().filter(|_| segments.pack(number).is_ok_and(is_sound_stub));
+    failure.unwrap_or_else(|| Error::corrupt(segments.layout.segment(number).path(), "the index in it is damaged"))
 }
 
 /// False if the segment is damaged.

@@ -77,7 +77,7 @@ impl SegmentIndex<'_> {
     #[inline]
     pub fn may_have_id(&self, id: Key<'_>) -> Checked<bool> {
         let is_live = self.live.as_ref().is_some_and(|live| !(live.lost.is_empty() && live.list_of(id).is_empty()));
-        Ok(is_live || self.stored.map_or(Ok(false), |stored| stored.candidates(id).map(|found| !found.is_empty()))?)
+        Ok(is_live || self.stored.map_or(Ok(false), |stored| stored.may_have(id))?)
     }
 
     /// Of the first `count` records, those among which, or just after which, the first at or after a time is.

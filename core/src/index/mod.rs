@@ -4,6 +4,7 @@
 //! the segment grows and [`stored`] once it is sealed. Closing stores a *partial* index of the active segment, and the
 //! next process's live one goes on from there. [`tiers`] map keys to segments, over 8, 64, 512, ... of them.
 
+mod archived;
 pub(crate) mod checked_file;
 mod count;
 mod departed;
@@ -24,6 +25,7 @@ mod packing;
 mod search;
 mod span;
 mod stored;
+pub(crate) mod stub;
 mod tiers;
 mod tournament;
 

@@ -35,7 +35,7 @@ impl Indexes {
             {
                 return Ok(false);
             }
-            if !fetching.iter().flatten().all(|stored| stored.candidates(key).is_ok_and(<[_]>::is_empty)) {
+            if !fetching.iter().flatten().all(|stored| matches!(stored.may_have(key), Ok(false))) {
                 return Ok(false);
             }
         }

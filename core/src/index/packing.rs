@@ -41,6 +41,8 @@ pub(crate) struct PackWriter<'a> {
     names: Vec<u8>,
     keys: Keys,
     hashed: HashEntries,
+    /// See [`Packed::swept_to`].
+    pub swept_to: u64,
 }
 
 impl<'a> PackWriter<'a> {
@@ -60,6 +62,7 @@ impl<'a> PackWriter<'a> {
             names: Vec::new(),
             keys: Keys::default(),
             hashed: HashEntries::default(),
+            swept_to: 0,
         })
     }
 
@@ -169,6 +172,8 @@ impl<'a> PackWriter<'a> {
             sifted_at: sifted_at.unwrap_or(0),
             is_thinned: sifted_at.is_some(),
             is_compressed: self.zstd.is_some(),
+            is_archived: false,
+            swept_to: self.swept_to,
         };
         let size_bytes = self.out.finish(SegmentHeader { packed: Some(packed), ..self.header }.encode())?;
         self.file.sync().map(|()| size_bytes)

@@ -6,9 +6,9 @@ use super::exceptions::Exceptions;
 use super::holders::Holders;
 use super::lookup::SegmentIndex;
 use super::stored::StoredIndex;
-use super::{Checked, Filter, Indexes, Key, Numbered, Span, Spot, Wanted, tiers, within};
+use super::{Checked, Filter, Indexes, Key, Numbered, Posting, Span, Spot, Wanted, tiers, within};
 use crate::Result;
-use crate::store::{Bounds, SegmentSource};
+use crate::store::{Bounds, Pack, SegmentSource};
 
 impl SegmentIndex<'_> {
     /// The one of `records` with a key that so many others with it follow, or else how many have the key.
@@ -52,6 +52,19 @@ impl Indexes {
     /// Whether a segment has a key that a filter matches, or a record that cannot be read.
     pub fn has_any(&self, segments: &SegmentSource, bounds: &Bounds, filter: &Filter) -> Result<bool> {
         self.ask(segments, bounds, |mut index| index.has_any(filter))
+    }
+
+    /// Whether the index of a packed segment that is no part of the log has a key that any filter matches, and else the
+    /// offsets of its dead letters. `None` if it cannot be read.
+    pub fn search_pack(pack: Pack, filters: &[Filter]) -> Option<(bool, Vec<u64>)> {
+        let stored = std::sync::Arc::new(StoredIndex::of_pack(pack).ok()?);
+        for filter in filters {
+            if (SegmentIndex { stored: Some(&stored), live: None }).has_any(filter).ok()? {
+                return Some((true, Vec::new()));
+            }
+        }
+        let offset = |record: &Posting| stored.contents.offsets.start + u64::from(record.number());
+        Some((false, stored.list_of(Key::DEAD_LETTERS).ok()?.iter().map(offset).collect()))
     }
 
     /// True also if the tier cannot be read.

@@ -2,11 +2,13 @@
 
 use std::ops::{ControlFlow, Range};
 
+use super::archived::ArchivedIndex;
 use super::checked_file::{self, CheckedFile, CheckedWriter};
 use super::filter::Key;
 use super::hash_table::{HashTable, Slot};
 use super::key_table::{Entry, KeyTable};
 use super::span::Span;
+use super::stub::Stub;
 use super::{Checked, Damaged, Numbered, Posting};
 use crate::Result;
 use crate::error::if_present;
@@ -59,17 +61,24 @@ impl StoredIndex {
         Ok(if is_sound { opened } else { span.path(&segments.layout).exists().then_some(Err(Damaged)) })
     }
 
-    pub fn of_pack(Pack { map, start, packed, summary, number, .. }: Pack) -> Checked<Self> {
+    pub fn of_pack(Pack { map, start, packed, summary, number, archived, .. }: Pack) -> Checked<Self> {
         let [a, b, c, hashes @ ..] = summary.index;
+        let content_bytes = archived.as_ref().map_or(packed.content_bytes, |it| it.head.content_bytes);
         let contents = Contents {
             offsets: start.tail.offset..packed.end.offset,
             users_before: start.tail.users,
             anchor: Anchor { position: Position::new(number, 0), checksum: 0 },
             times_at: 0,
-            table: KeyTable::from_words([a, b, c], packed.content_bytes).ok_or(Damaged)?,
-            hashes: HashTable::from_words(hashes, packed.content_bytes).ok_or(Damaged)?,
+            table: KeyTable::from_words([a, b, c], content_bytes).ok_or(Damaged)?,
+            hashes: HashTable::from_words(hashes, content_bytes).ok_or(Damaged)?,
         };
-        Ok(Self { file: CheckedFile::new(map, packed.content_bytes)?, contents, is_packed: true })
+        let file = match archived {
+            Some(it) => {
+                CheckedFile::of_archived(ArchivedIndex::new(Stub::new(it.head, map, packed.content_bytes)?, *it))
+            }
+            None => CheckedFile::new(map, content_bytes),
+        };
+        Ok(Self { file: file?, contents, is_packed: true })
     }
 
     /// That of segments with nothing in them.
@@ -147,7 +156,19 @@ impl StoredIndex {
     /// What the hashes have for a key, and for any other with the same hash.
     #[inline]
     pub fn candidates(&self, key: Key<'_>) -> Checked<&[Slot]> {
+        if self.file.archived.is_some() && !self.may_have(key)? {
+            return Ok(&[]);
+        }
         self.contents.hashes.find(&self.file, key)
+    }
+
+    /// Whether there are any candidates, which takes no request to an archive.
+    #[inline]
+    pub fn may_have(&self, key: Key<'_>) -> Checked<bool> {
+        match &self.file.archived {
+            Some(archived) => archived.stub.may_have(key),
+            None => self.contents.hashes.find(&self.file, key).map(|found| !found.is_empty()),
+        }
     }
 
     /// The records of a segment that have a key other than an id.

@@ -120,7 +120,8 @@ impl Indexes {
             let opened = if part.offsets(segments, view)?.is_empty() || (part.tier == 0 && view.is_compacted(&bounds)) {
                 Some(StoredIndex::empty())
             } else if part.tier == 0 && bounds.is_packed {
-                Some(Ok(packed_index(segments, part.first)?))
+                // A tier is not worth a download: the stub answers for exact keys.
+                Some(packed_index(segments, part.first)?).filter(|it| it.file.archived.is_none()).map(Ok)
             } else {
                 self.open_verified(segments, view, part)?
             };

@@ -19,15 +19,16 @@ pub(crate) struct Maintainer {
     pub(super) retention: Mutex<retention::LastPass>,
     pub(super) leases: Mutex<expiry::Leases>,
     pub(super) packing: Mutex<packing::Packing>,
+    pub(super) archive_schedule: Mutex<packing::ArchiveSchedule>,
     pub(super) timetable: Mutex<timetable::Timetable>,
-    /// It appends the scheduled messages that are due, which an import must not.
+    /// It appends the scheduled messages that are due, and works on the archive, which an unfinished copy must not.
     pub(super) delivers: bool,
 }
 
 impl Maintainer {
     pub fn new(reads: Arc<ReadView>, committer: Arc<Committer>, delivers: bool) -> Self {
-        let (retention, leases, packing, timetable) = Default::default();
-        Self { reads, committer, retention, leases, packing, timetable, delivers }
+        let (retention, leases, packing, archive_schedule, timetable) = Default::default();
+        Self { reads, committer, retention, leases, packing, archive_schedule, timetable, delivers }
     }
 
     #[inline]
@@ -58,7 +59,7 @@ impl Maintainer {
         }
     }
 
-    pub(super) fn commit(&self, batch: &mut Batch, deadline: &Deadline) -> Result<Range<u64>> {
+    pub fn commit(&self, batch: &mut Batch, deadline: &Deadline) -> Result<Range<u64>> {
         Ok(self.admit(deadline, |backpressure| self.committer.commit(batch, deadline, backpressure))?.into_range())
     }
 

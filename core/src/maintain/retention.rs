@@ -14,7 +14,7 @@ use crate::format::{Floor, Mark, SegmentNumber};
 use crate::index::Span;
 use crate::read::past_the_end;
 use crate::store::View;
-use crate::store::reserve;
+use crate::store::{archive, reserve};
 use crate::sys::clock::{Deadline, PATIENCE};
 use crate::sys::threads::lock;
 use crate::sys::{boot, file};
@@ -49,9 +49,11 @@ impl Maintainer {
 
     /// Drops what the limits say, and frees the space.
     pub fn apply_retention(&self, deadline: &Deadline) -> Result<()> {
-        if !has_work(&self.reads.control().written()) {
-            return Ok(());
-        }
+        // Appends can wait for this. While the archive fails, it goes by whole segments.
+        if has_work(&self.reads.control().written()) { archive::briefly(|| self.retain(deadline)) } else { Ok(()) }
+    }
+
+    fn retain(&self, deadline: &Deadline) -> Result<()> {
         let mut memory = self.lock_retention(deadline)?;
         let (head, floors, over_bytes, size_inputs) = self.reads.with_view(|view| {
             let settings = view.head.settings();
@@ -133,7 +135,7 @@ impl Maintainer {
     fn floor_for(&self, view: &View, users: u64) -> Result<Floor> {
         match self.floor_if_higher(view, users) {
             // A damaged segment goes when all of it is due, and holds up none before it.
-            Err(error) if error.kind() == ErrorKind::Corrupt => {
+            Err(error) if error.is_unreadable() => {
                 self.floor_if_higher(view, self.reads.segments().find(view, |start| start.users < users)?.start.users)
             }
             floor => floor,
@@ -155,11 +157,19 @@ impl Maintainer {
         let cutoff = self.store().time_before(age);
         match self.reads.offset_at_time(view, cutoff).and_then(|offset| self.reads.users_before(view, offset)) {
             // Damage delays the expiry of its own segment, and no other.
-            Err(error) if error.kind() == ErrorKind::Corrupt => {
+            Err(error) if error.is_unreadable() => {
                 Ok(self.reads.segments().find(view, |start| start.timestamp < cutoff)?.start.users)
             }
             users => users,
         }
+    }
+
+    /// The size of a segment's file, also if that is in the archive.
+    fn stored_bytes(&self, view: &View, number: SegmentNumber) -> u64 {
+        let segments = self.reads.segments();
+        let bounds = view.head.settings().has_had_archive.then(|| segments.bounds(view, number).ok()).flatten();
+        let stub = bounds.and_then(|bounds| segments.stub(&bounds));
+        stub.map_or_else(|| file::disk_bytes(&segments.layout.segment(number)), |stub| stub.stored_bytes())
     }
 
     /// The oldest segment that fits in the byte limit, unless all do. Indexes count, and the base up to a half.
@@ -188,7 +198,7 @@ impl Maintainer {
         total += file::disk_bytes(&reserve::for_keys(layout)).min(limit / 4);
         total += self.reads.control().packing_bytes().get().min(view.head.settings().roll_bytes());
         for &number in sealed.iter().rev() {
-            total += file::disk_bytes(&layout.segment(number)) + index_bytes.get(&number).unwrap_or(&0);
+            total += self.stored_bytes(view, number) + index_bytes.get(&number).unwrap_or(&0);
             if total > limit {
                 return Ok(Some(number + 1));
             }

@@ -75,9 +75,10 @@ impl Tasks {
                 it.end_leases(&Deadline::after(PATIENCE))?;
                 Ok(if is_active { TICK } else { it.until_next_lease() })
             });
-            tasks.add_unless_lost(|it, is_active| match it.pack_if_due(is_active) {
-                Err(_) if it.store().calls.is_closed() => Ok(IDLE),
-                done => done,
+            // They take turns, since each needs the pack lock.
+            tasks.add_unless_lost(|it, is_active| match (it.archive_if_due(), it.pack_if_due(is_active)) {
+                (_, Err(_)) if it.store().calls.is_closed() => Ok(IDLE),
+                (archiving, packing) => packing.map(|pause| pause.min(archiving)),
             });
         }
         if maintains && maintainer.delivers {

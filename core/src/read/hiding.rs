@@ -259,8 +259,16 @@ impl ReadView {
     }
 
     pub(super) fn has_erased_after(&self, offset: u64) -> Result<bool> {
-        Ok(self.control().may_have_rules()
-            && self.read_key(LAST_ERASURE_KEY, AsOf::VISIBLE, |at, _| at)? > Some(offset))
+        Ok(self.last_erasure()? > Some(offset))
+    }
+
+    /// An offset in the append of the latest erasure, just past the erasure itself.
+    pub fn last_erasure(&self) -> Result<Option<u64>> {
+        if self.control().may_have_rules() {
+            self.read_key(LAST_ERASURE_KEY, AsOf::VISIBLE, |at, _| at)
+        } else {
+            Ok(None)
+        }
     }
 
     /// Whether the map's file has been replaced by one without this record. Once the segment is deleted nothing tells

@@ -3,6 +3,7 @@
 //! Keys are the seam on which state, snapshots and topics are built. Every lookup of one is "as of" an offset, and
 //! fails with `Trimmed` if the base has moved past that.
 
+mod archive;
 mod cutoffs;
 mod deletions;
 mod ends;
@@ -20,6 +21,7 @@ mod seek;
 mod topic_history;
 mod walk;
 
+pub(crate) use archive::Archiving;
 pub(crate) use cutoffs::{Cutoffs, MAX_KNOWN_TOPICS};
 pub(crate) use deletions::Deletions;
 pub(crate) use ends::Witnessed;

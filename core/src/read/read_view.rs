@@ -31,6 +31,8 @@ pub(crate) struct ReadView {
     pub(super) guesses: Guesses,
     pub(super) rules: RwLock<KnownRules>,
     pub(super) open_topics: Mutex<OpenTopics>,
+    /// As of the last catalog that was asked for.
+    pub(super) archiving: Mutex<Option<Arc<super::Archiving>>>,
     /// The switches that the caches are up to date with, and a lock for bringing them there.
     switch_token: (AtomicU64, Mutex<()>),
     timeout: Duration,
@@ -39,9 +41,9 @@ pub(crate) struct ReadView {
 impl ReadView {
     pub fn new(store: Store, timeout: Duration) -> Self {
         let indexes = Indexes::new(!store.role.is_detached);
-        let (chains, guesses, rules, open_topics) = Default::default();
+        let (chains, guesses, rules, open_topics, archiving) = Default::default();
         let switch_token = (store.switch_token().into(), Mutex::default());
-        Self { store, indexes, chains, guesses, rules, open_topics, switch_token, timeout }
+        Self { store, indexes, chains, guesses, rules, open_topics, archiving, switch_token, timeout }
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use crate::error::quoted;
 use crate::format::{Floor, Mark};
 use crate::index::{Counted, Filter, Space, Wanted};
 use crate::read::{Moment, ReadView};
-use crate::store::{Bounds, View};
+use crate::store::{Bounds, View, archive};
 use crate::sys::clock::micros_at_or_after;
 use crate::{Cursor, Error, ErrorKind, Query, Record, Result, Start, limits};
 
@@ -133,6 +133,10 @@ impl ReadView {
 
     /// The offset of the oldest retained record, hidden or not, or the end if there is none.
     pub fn first_offset(&self, mark: &Mark) -> Result<u64> {
+        archive::briefly(|| self.find_first_offset(mark))
+    }
+
+    fn find_first_offset(&self, mark: &Mark) -> Result<u64> {
         // Packing has removed hidden records, or will, and the answer must not depend on that.
         let in_pack = self.with_view(|view| {
             let bounds = self.segments().find(view, |start| start.users <= mark.floor.users)?;
@@ -143,7 +147,7 @@ impl ReadView {
             return Ok(after.offset.saturating_sub(1).max(mark.floor.offset));
         }
         match self.first_of_walk(None, mark.floor.offset..mark.tail.offset, false, true) {
-            Err(error) if error.kind() == ErrorKind::Corrupt => Ok(mark.floor.offset),
+            Err(error) if error.is_unreadable() => Ok(mark.floor.offset),
             found => Ok(found?.map_or(mark.tail.offset, |record| record.offset())),
         }
     }
@@ -317,7 +321,7 @@ impl ReadView {
         } else {
             match self.records_holding(&bounds, users) {
                 // A segment that is gone must not hold up retention once all of it is due.
-                Err(error) if error.kind() == ErrorKind::Corrupt && users >= bounds.end.users => u64::MAX,
+                Err(error) if error.is_unreadable() && users >= bounds.end.users => u64::MAX,
                 records => records?,
             }
         };

@@ -97,6 +97,16 @@ impl Control {
         delivering_until: Number = 768,
         /// Until when, on the boot clock, an image that is being sent would have to start over for packing.
         imaging_until: Number = 1016,
+        /// What the archive's work depended on when there was last none to do.
+        archived_as_of: Number = 960,
+        /// Set while that work fails.
+        archive_fails: Flag = 968,
+        /// One more than the archived segment to be weighed next, or zero between two rounds.
+        weighing_next: Number = 984,
+        /// When the last round began, by the log's time.
+        weighing_began: Number = 992,
+        /// The offset as of which it has weighed them.
+        weighed_as_of: Number = 1000,
         /// Every sealed segment below this has been offered to the indexer.
         indexed_below: Number = 520,
         /// Counts the changes to index files and runs.

@@ -1,8 +1,8 @@
 //! Everything in a sealed segment in order, whether it is raw or packed, for those who write it anew.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
-use super::{Bounds, SegmentSource};
+use super::{Bounds, Pack, SegmentSource};
 use crate::format::Position;
 use crate::format::frame::{self, Frame, FrameHeader};
 use crate::format::pack::FrameEntry;
@@ -19,6 +19,18 @@ pub(crate) enum Content<'a> {
     },
 }
 
+impl Pack {
+    pub fn visit_contents(
+        &self,
+        offsets: Range<u64>,
+        mut visit: impl FnMut(Content<'_>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        self.visit(offsets, |entry, record| {
+            visit(Content::Record { offset: entry.offset, users_before: entry.users_before, record })
+        })
+    }
+}
+
 impl SegmentSource {
     /// Fails at the first damage.
     pub fn visit_contents(
@@ -28,9 +40,7 @@ impl SegmentSource {
     ) -> Result<()> {
         let number = bounds.number();
         if bounds.is_packed {
-            return self.pack(number)?.visit(bounds.offsets(), |entry, record| {
-                visit(Content::Record { offset: entry.offset, users_before: entry.users_before, record })
-            });
+            return self.pack(number)?.whole(self)?.visit_contents(bounds.offsets(), visit);
         }
         let map = self
             .map_whole(number)?

@@ -87,6 +87,15 @@ impl Epochs {
         }
     }
 
+    /// The file with so many entries, unless any of them is damaged.
+    pub fn sound_file(layout: &Layout, log: LogId, count: u64) -> Result<Vec<u8>> {
+        let (file, epochs) = (File::open_to_read(&layout.epochs())?, Self::load(layout, log, count)?);
+        if !epochs.has_sound_header || !epochs.damaged.is_empty() {
+            return Err(crate::Error::corrupt(file.path(), "a checksum does not match"));
+        }
+        file.read_at(0, byte_of(&file, log, count)? as usize)
+    }
+
     /// Writes the entry with this number, durably.
     pub fn add(layout: &Layout, log: LogId, number: u64, start: u64, epoch: Epoch) -> Result<()> {
         let file = match if_present(File::open(&layout.epochs()))? {

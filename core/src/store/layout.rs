@@ -95,6 +95,16 @@ impl Layout {
         self.segments().join("packing.tmp")
     }
 
+    /// The size of its files.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        let mut total_bytes = 0;
+        for directory in [self.directory(), self.segments(), self.indexes(), self.base()] {
+            let paths = file::list(&directory)?.into_iter().map(|name| directory.join(name));
+            total_bytes += paths.map(|path| file::disk_bytes(&path)).sum::<u64>();
+        }
+        Ok(total_bytes)
+    }
+
     /// The segments that have a file, in order.
     pub fn list_segments(&self) -> Result<Vec<SegmentNumber>> {
         let names = file::list(&self.segments())?;

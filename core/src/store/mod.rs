@@ -1,5 +1,6 @@
 //! The log's directory: its manifest, epochs and segments, and how they are written, synced, mapped and recovered.
 
+pub(crate) mod archive;
 mod cache;
 pub(crate) mod clock;
 pub(crate) mod committed;
@@ -26,6 +27,7 @@ mod sync_times;
 mod view;
 mod writer;
 
+pub(crate) use archive::{Archive, Archived, Remote};
 pub(crate) use cache::Cache;
 pub(crate) use contents::Content;
 pub(crate) use detached::find_synced_end;

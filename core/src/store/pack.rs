@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use zstd::bulk::Decompressor;
 
-use super::{SegmentMap, SegmentSource};
+use super::archive::Extent;
+use super::{Archived, SegmentMap, SegmentSource};
 use crate::cursor::LogId;
 use crate::error::if_present;
+use crate::format::archive::{StubHead, fingerprint};
 use crate::format::pack::{self, Block, Entry, FrameEntry, Packed, Row, Section, Summary, Totals};
 use crate::format::record::RecordBytes;
 use crate::format::segment_header::{self, SegmentHeader};
 use crate::format::thinning::Thinning;
-use crate::format::{Mark, SegmentNumber, block, u32_at};
+use crate::format::{Mark, SegmentNumber, block, checked, u32_at};
 use crate::sys::crc::crc32c;
 use crate::sys::file::File;
 use crate::sys::map::ReadMap;
@@ -30,6 +32,10 @@ pub(crate) struct Pack {
     pub packed: Packed,
     pub summary: Summary,
     pub number: SegmentNumber,
+    /// Then the map is a stub, which has none of the engine's records: they are all folded.
+    pub archived: Option<Box<Archived>>,
+    /// A stub's inode.
+    file: Option<u64>,
     log: LogId,
     generation: u64,
     path: PathBuf,
@@ -48,12 +54,39 @@ struct Unpacked {
 
 thread_local!(static UNPACKED: Cell<Option<Box<Unpacked>>> = const { Cell::new(None) });
 
+fn take_unpacked() -> Box<Unpacked> {
+    UNPACKED.try_with(Cell::take).ok().flatten().unwrap_or_default()
+}
+
 /// A block whose entries have been decoded. Its body is unpacked when a record is first asked for.
 pub(crate) struct OpenBlock<'a> {
     pack: &'a Pack,
     at: usize,
-    block: Block<'a>,
+    bytes: BlockBytes<'a>,
     unpacked: Option<Box<Unpacked>>,
+}
+
+/// Of a block that has been verified.
+enum BlockBytes<'a> {
+    Mapped(Block<'a>),
+    /// With the block's byte in the object, and its size.
+    Fetched(Extent, u64, usize),
+}
+
+impl BlockBytes<'_> {
+    #[inline]
+    fn block(&self) -> Block<'_> {
+        match self {
+            Self::Mapped(block) => *block,
+            Self::Fetched(extent, at, size_bytes) => Block(&extent.bytes_from(*at)[..*size_bytes]),
+        }
+    }
+}
+
+impl AsRef<[u8]> for Pack {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
 }
 
 impl Pack {
@@ -63,9 +96,69 @@ impl Pack {
         else {
             return Ok(None);
         };
-        pack.summary =
-            pack.read_summary().ok_or_else(|| Error::corrupt(&pack.path, "its table of blocks is damaged"))?;
+        pack.read_tables(segments).ok_or_else(|| Error::corrupt(&pack.path, "its table of blocks is damaged"))?;
+        let stub = pack.archived.as_mut().map(|archived| &mut archived.stub);
+        stub.into_iter().for_each(|stub| *stub = Some((segments.layout.segment(number), pack.file)));
         Ok(Some(pack))
+    }
+
+    /// One that has no place among the segments, with its header. `None` unless it is a packed segment of this log.
+    pub fn of_map(segments: &SegmentSource, map: ReadMap) -> Option<(Self, SegmentHeader)> {
+        let (path, log) = (segments.layout.segments().path().to_owned(), segments.identity.log);
+        let header = SegmentHeader::decode(map.up_to(usize::MAX), &path).ok()?.filter(|it| it.identity.log == log)?;
+        let (start, packed, summary) = (header.start, header.packed?, Summary::default());
+        let mut pack =
+            Self { map, start, packed, summary, number: 0, archived: None, file: None, log, generation: 0, path };
+        pack.read_tables(segments).map(|()| (pack, header))
+    }
+
+    fn read_tables(&mut self, segments: &SegmentSource) -> Option<()> {
+        self.summary = self.read_summary()?;
+        if self.packed.is_archived {
+            let (head, url) = StubHead::decode(self.bytes().get(segment_header::SIZE_BYTES..)?)?;
+            self.archived = Some(Box::new(Archived { archive: segments.remote.at(url), head, stub: None }));
+        }
+        Some(())
+    }
+
+    /// Itself, or the file that it is a stub of.
+    pub fn whole(self: Arc<Self>, segments: &SegmentSource) -> Result<Arc<Self>> {
+        let Some(archived) = &self.archived else { return Ok(self) };
+        let StubHead { object, packed_bytes, .. } = archived.head;
+        let verified =
+            |bytes| Self::of_download(segments, bytes).filter(|it| it.start.tail.offset == self.start.tail.offset);
+        archived.try_twice(|archive| Ok(archive.get_range(object, 0..packed_bytes)?.map(verified))).map(Arc::new)
+    }
+
+    /// `None` unless every checksum matches.
+    pub fn of_download(segments: &SegmentSource, bytes: Vec<u8>) -> Option<Self> {
+        let (pack, _) = Self::of_map(segments, ReadMap::of_download(bytes))?;
+        pack.is_sound().then_some(pack)
+    }
+
+    /// Whether every checksum after its header matches.
+    pub fn is_sound(&self) -> bool {
+        checked::is_sound(self.bytes(), self.packed.content_bytes)
+    }
+
+    /// The size of its file, wherever that is.
+    pub fn stored_bytes(&self) -> u64 {
+        self.archived.as_ref().map_or(self.bytes().len() as u64, |archived| archived.head.packed_bytes)
+    }
+
+    /// Whether a replica can be fed from it.
+    pub fn has_frames(&self) -> bool {
+        !self.packed.is_thinned && !self.packed.is_archived
+    }
+
+    pub fn index_bytes(&self) -> u64 {
+        self.archived
+            .as_ref()
+            .map_or(self.summary.tables_at - self.summary.index_at, |it| it.head.tables_at - it.head.index_at)
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        fingerprint(self.bytes())
     }
 
     /// For a repair, which finds the blocks by itself. Also tells whether it has the sound header of a packed segment.
@@ -81,6 +174,8 @@ impl Pack {
             packed: packed.unwrap_or(Packed::from_words(Default::default())),
             summary: Summary::default(),
             number,
+            archived: None,
+            file: packed.filter(|it| it.is_archived).and_then(|_| file.inode().ok()),
             log: segments.identity.log,
             generation,
             path: file.path().to_owned(),
@@ -147,23 +242,42 @@ impl Pack {
         (!rows.is_empty()).then(|| rows.partition_point(|row| reached(&Row::decode(row).start)).saturating_sub(1))
     }
 
-    /// The offsets that a block answers for.
+    /// The offsets that a block answers for. The last one answers for any that its segment has after it.
     pub fn offsets_of(&self, block: usize) -> Range<u64> {
-        let end = if block + 1 < self.blocks() { self.row(block + 1).start.offset } else { self.packed.end.offset };
+        let end = if block + 1 < self.blocks() { self.row(block + 1).start.offset } else { u64::MAX };
         self.row(block).start.offset..end
     }
 
     pub fn block(&self, block: usize) -> Result<OpenBlock<'_>> {
         let Row { start, at } = self.row(block);
-        let opened = self.block_at(at as usize).filter(|opened| opened.start().offset == start.offset);
-        opened.ok_or_else(|| self.damaged(at as usize, start.offset))
+        let is_right = |opened: &OpenBlock<'_>| opened.start().offset == start.offset;
+        match &self.archived {
+            Some(archived) => archived.try_twice(|archive| {
+                let extent = archive.extent(archived.head.object, at, |byte| self.block_around(byte))?;
+                Ok((!extent.is_missing()).then(|| self.open_fetched(extent, at).filter(is_right)))
+            }),
+            None => self.block_at(at as usize).filter(is_right).ok_or_else(|| self.damaged(at as usize, start.offset)),
+        }
+    }
+
+    /// The bytes of an archived block, up to the next. It has this byte, or else is the nearest.
+    fn block_around(&self, byte: u64) -> Range<u64> {
+        let rows = self.tables().0;
+        let next = rows.partition_point(|row| Row::decode(row).at <= byte).max(1);
+        let end = self.archived.as_ref().map_or(0, |archived| archived.head.index_at);
+        self.row(next - 1).at..rows.get(next).map_or(end, |row| Row::decode(row).at)
+    }
+
+    fn open_fetched(&self, extent: Extent, at: u64) -> Option<OpenBlock<'_>> {
+        let size_bytes = Block::verify(extent.bytes_from(at), self.log)?.0.len();
+        self.open_block(at as usize, BlockBytes::Fetched(extent, at, size_bytes), take_unpacked())
     }
 
     /// `None` unless there is an intact block at this byte.
     pub fn block_at(&self, at: usize) -> Option<OpenBlock<'_>> {
         nonblocking::give_up();
         let (bytes, source) = (self.bytes().get(at..)?, Some((self.map.id(), at)));
-        let mut unpacked = UNPACKED.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let unpacked = take_unpacked();
         // A block that is at hand has been verified, unless its body is still to be unpacked.
         let block = if unpacked.source == source && unpacked.has_body {
             Block(bytes.get(..Block::claimed_size(bytes)?)?)
@@ -171,13 +285,24 @@ impl Pack {
             self.map.will_seek(at..at + (16 << 10));
             Block::verify(bytes, self.log)?
         };
+        self.open_block(at, BlockBytes::Mapped(block), unpacked)
+    }
+
+    #[inline]
+    fn open_block<'a>(
+        &'a self,
+        at: usize,
+        bytes: BlockBytes<'a>,
+        mut unpacked: Box<Unpacked>,
+    ) -> Option<OpenBlock<'a>> {
+        let source = Some((self.map.id(), at));
         if unpacked.source != source {
             let Unpacked { zstd, entries, body, .. } = &mut *unpacked;
-            block.unpack(Section::Entries, zstd, body)?;
+            bytes.block().unpack(Section::Entries, zstd, body)?;
             (unpacked.start, unpacked.source, unpacked.has_body) =
                 (pack::decode_entries(body, entries)?, source, false);
         }
-        Some(OpenBlock { pack: self, at, block, unpacked: Some(unpacked) })
+        Some(OpenBlock { pack: self, at, bytes, unpacked: Some(unpacked) })
     }
 
     #[cold]
@@ -204,7 +329,8 @@ impl Pack {
         if let Ok(found) = own.binary_search_by_key(&number, |pair| u32_at(pair, 0).into()) {
             return self.engine_record(u32_at(&own[found], 4) as usize, offset).map(take).map(Some);
         }
-        let Some((mut block, entry)) = self.entry(offset)? else { return Ok(None) };
+        let found = self.entry(offset)?.filter(|(_, entry)| self.archived.is_none() || entry.stored_at().is_none());
+        let Some((mut block, entry)) = found else { return Ok(None) };
         let mut record = Vec::new();
         block.assemble(&entry, &mut record).map(|()| Some(take(RecordBytes(&record))))
     }
@@ -266,7 +392,7 @@ impl OpenBlock<'_> {
 
     /// The byte of the file at which it ends.
     pub fn end_byte(&self) -> usize {
-        self.at + self.block.0.len()
+        self.at + self.bytes.block().0.len()
     }
 
     /// The numbers of the entries among some offsets.
@@ -289,7 +415,7 @@ impl OpenBlock<'_> {
         }
         let assembled = self.unpacked.as_deref_mut().and_then(|Unpacked { zstd, has_body, body, .. }| {
             if !*has_body {
-                self.block.unpack(Section::Body, zstd, body)?;
+                self.bytes.block().unpack(Section::Body, zstd, body)?;
                 *has_body = true;
             }
             entry.assemble(body, out)
@@ -300,8 +426,10 @@ impl OpenBlock<'_> {
     /// Lends the headers of the frames that begin in it.
     pub fn with_frames<T>(mut self, take: impl FnOnce(&[FrameEntry<'_>]) -> Result<T>) -> Result<T> {
         let (pack, at, offset, mut section) = (self.pack, self.at, self.start().offset, Vec::new());
-        let unpacked =
-            self.unpacked.as_mut().and_then(|it| self.block.unpack(Section::Frames, &mut it.zstd, &mut section));
+        let unpacked = self
+            .unpacked
+            .as_mut()
+            .and_then(|it| self.bytes.block().unpack(Section::Frames, &mut it.zstd, &mut section));
         // `take` goes on to read the records.
         drop(self);
         take(&unpacked.and_then(|()| pack::decode_frames(&section)).ok_or_else(|| pack.damaged(at, offset))?)

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, RwLock};
 
 use super::starts::Starts;
-use super::{Bounds, Cache, Layout, Pack, View};
+use super::{Bounds, Cache, Layout, Pack, Remote, View};
 use crate::cursor::LogId;
 use crate::error::if_present;
 use crate::format::frame;
@@ -55,6 +55,7 @@ impl SegmentMap {
 pub(crate) struct SegmentSource {
     pub layout: Layout,
     pub identity: Identity,
+    pub remote: Arc<Remote>,
     pub(super) starts: RwLock<Starts>,
     maps: Cache<SegmentNumber, Arc<SegmentMap>>,
     packs: Cache<SegmentNumber, Arc<Pack>>,
@@ -64,7 +65,15 @@ pub(crate) struct SegmentSource {
 impl SegmentSource {
     pub fn new(layout: Layout, identity: Identity) -> Self {
         let (maps, packs) = (Cache::new(MAX_OPEN_SEGMENTS), Cache::new(MAX_OPEN_SEGMENTS));
-        Self { layout, identity, starts: RwLock::default(), maps, packs, has_met_packs: false.into() }
+        Self {
+            layout,
+            identity,
+            remote: Arc::default(),
+            starts: RwLock::default(),
+            maps,
+            packs,
+            has_met_packs: false.into(),
+        }
     }
 
     /// Counts the times that this process has learnt of switches.
@@ -94,6 +103,11 @@ impl SegmentSource {
         let (generation, path) = (self.packs.generation(), self.layout.segment(number));
         let pack = Pack::open(self, number)?.ok_or_else(|| Error::corrupt(path.path(), "it is missing"))?;
         Ok(self.packs.insert(generation, number, Arc::new(pack)))
+    }
+
+    /// A segment's file, if that is a sound stub.
+    pub fn stub(&self, bounds: &Bounds) -> Option<Arc<Pack>> {
+        bounds.is_packed.then(|| self.pack(bounds.number()).ok()).flatten().filter(|pack| pack.archived.is_some())
     }
 
     /// Lends a record of a segment, which in a raw one is at `byte`. `None` if packing has removed it.
@@ -206,6 +220,7 @@ impl SegmentSource {
     pub fn try_close_maps(&self) {
         self.maps.try_clear();
         self.packs.try_clear();
+        self.remote.try_disconnect();
     }
 
     pub fn open_maps(&self) -> usize {

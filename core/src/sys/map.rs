@@ -26,9 +26,10 @@ pub(crate) struct ReadMap {
     size_bytes: AtomicUsize,
     id: u64,
     seeks: AtomicUsize,
+    is_blank: bool,
 }
 
-// SAFETY: `start` points into the map or the bytes beside it, and is only read through.
+// SAFETY: `start` points into the map or the bytes beside it, and is only read through, but for `fill_blank`.
 unsafe impl Send for ReadMap {}
 // SAFETY: as above.
 unsafe impl Sync for ReadMap {}
@@ -48,13 +49,35 @@ impl ReadMap {
             size_bytes: size_bytes.into(),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             seeks: 0.into(),
+            is_blank: false,
         })
     }
 
     /// Bytes that are in memory already.
     pub fn of_bytes(bytes: Vec<u8>) -> Self {
         let (start, size_bytes) = (bytes.as_ptr(), bytes.len().into());
-        Self { start, map: None, _owned: bytes, size_bytes, id: 0, seeks: NARROW_SEEKS.into() }
+        Self { start, map: None, _owned: bytes, size_bytes, id: 0, seeks: NARROW_SEEKS.into(), is_blank: false }
+    }
+
+    /// A whole file that is in memory already.
+    pub fn of_download(bytes: Vec<u8>) -> Self {
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), ..Self::of_bytes(bytes) }
+    }
+
+    /// Zeros, which take no memory until [`Self::fill_blank`] replaces them.
+    pub fn blank(size_bytes: usize) -> std::io::Result<Self> {
+        let map = MmapRaw::from(MmapOptions::new().len(size_bytes).no_reserve_swap().map_anon()?);
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::NoHugePage);
+        let (start, size_bytes) = (map.as_ptr(), size_bytes.into());
+        Ok(Self { start, map: Some(map), size_bytes, is_blank: true, ..Self::of_download(Vec::new()) })
+    }
+
+    /// The caller fills each byte once, from one thread at a time, and lets nobody read it before.
+    pub fn fill_blank(&self, at: usize, bytes: &[u8]) {
+        assert!(self.is_blank && at + bytes.len() <= self.size_bytes());
+        // SAFETY: the range is inside a writable map, and nothing else touches it meanwhile.
+        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.cast_mut().add(at), bytes.len()) }
     }
 
     /// No other map of a file in this process has it.

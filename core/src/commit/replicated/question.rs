@@ -43,18 +43,29 @@ impl Asked {
 pub struct Findings {
     asked: Arc<Asked>,
     judge: Box<Judge>,
+    /// The archive has failed it.
+    is_unanswerable: bool,
 }
 
 impl Findings {
     /// Of a log with no record.
     pub fn none(Question(asked): Question) -> Self {
-        Self { judge: Judge::with_claims(&asked.conditions, asked.claims.clone(), asked.doors.clone()).into(), asked }
+        let judge = Judge::with_claims(&asked.conditions, asked.claims.clone(), asked.doors.clone()).into();
+        Self { judge, asked, is_unanswerable: false }
     }
 
     /// Of all that is committed on this node.
     pub(crate) fn look_up(reads: &ReadView, question: Question) -> Result<Self> {
         let mut found = Self::none(question);
-        found.judge.search(reads, &found.asked.conditions, &[], &reads.visible()).map(|()| found)
+        match found.judge.search(reads, &found.asked.conditions, &[], &reads.visible()) {
+            Err(error) if error.is_of_archive() => Ok(Self { is_unanswerable: true, ..found }),
+            searched => searched.map(|()| found),
+        }
+    }
+
+    /// The outcome, if no later frame can change it.
+    pub fn failure(&self) -> Option<Outcome> {
+        self.is_unanswerable.then_some(Outcome::Unanswerable)
     }
 
     pub fn as_of(&self) -> u64 {

@@ -22,34 +22,41 @@ impl Packer<'_> {
                 return Ok(false);
             }
             self.it.fold_before(end, &self.deadline())?;
-            // All that an erasure leaves in the files is waited for, also by the background.
-            let was_forced = std::mem::replace(&mut self.is_forced, true);
-            self.memory.cutoffs = None;
-            let erased = self.erase_before(end, &book);
-            (self.is_forced, self.memory.cutoffs) = (was_forced, None);
-            erased?;
+            // With an archive it stays in the base, and goes on hiding, until no stub leads to any of it.
+            let awaits_archive = reads.archive_link()?.is_some();
+            if !awaits_archive || self.memory.cleaned_to != end {
+                self.erase_before(end, if awaits_archive { 0 } else { end }, &book)?;
+                self.memory.cleaned_to = end;
+            }
         }
         self.memory.erased_to = (seen_to, oldest);
         Ok(true)
     }
 
-    fn erase_before(&mut self, end: u64, book: &RuleBook) -> Result<()> {
+    /// Once the archive is clean of the erasures before an offset. False if this node has yet to fold them.
+    pub(super) fn finish_erasures(&mut self, end: u64) -> Result<bool> {
+        let (book, is_folded) = (self.it.reads.rule_book(0)?, end <= self.it.store().view().base.offset);
+        if is_folded { self.erase_before(end, end, &book).map(|()| true) } else { Ok(false) }
+    }
+
+    /// Only the erasures before `done_before` leave the base.
+    fn erase_before(&mut self, end: u64, done_before: u64, book: &RuleBook) -> Result<()> {
+        // All that an erasure leaves in the files is waited for, also by the background.
+        let (was_forced, filters) = (std::mem::replace(&mut self.is_forced, true), filters_of(book));
+        self.memory.cutoffs = None;
+        let erased = self.erase_from_segments(end, book, &filters).and_then(|()| self.remove_derived_files(&filters));
+        (self.is_forced, self.memory.cutoffs) = (was_forced, None);
+        erased.and_then(|()| self.it.rewrite_base(done_before, &self.deadline()))
+    }
+
+    fn erase_from_segments(&mut self, end: u64, book: &RuleBook, filters: &[Filter]) -> Result<()> {
         let (reads, layout) = (&*self.it.reads, self.it.store().layout());
-        // No index has the topics of scheduled messages, so any of those may be of one that is erased.
-        let spaces = [namespace::ERASURE, namespace::SCHEDULED, namespace::SCHEDULED_FOR];
-        let mut filters = vec![Filter::new(Space::Keyed, Vec::new(), spaces.map(|space| vec![space]).into())];
-        for pending in &book.erasures {
-            let [names, prefixes] = pending.erasure.keys();
-            filters.extend([pending.topics.clone(), Filter::new(Space::Keyed, names, prefixes)]);
-        }
-        let mut next = 0;
+        let (has_uploader, mut next) = (reads.archive_link()?.is_some(), 0);
         while next < end {
             let (bounds, holds) = reads.with_view(|view| {
                 let bounds = reads.segments().holding(view, next.max(view.boundary.offset))?;
-                Ok((
-                    bounds,
-                    bounds.start.offset < end && view.needs(&bounds) && self.holds_any(&bounds, &filters, book)?,
-                ))
+                let is_own = view.needs(&bounds) && !(has_uploader && reads.segments().stub(&bounds).is_some());
+                Ok((bounds, bounds.start.offset < end && is_own && self.holds_any(&bounds, filters, book)?))
             })?;
             if holds {
                 let size_bytes = file::disk_bytes(&layout.segment(bounds.number()));
@@ -57,8 +64,7 @@ impl Packer<'_> {
             }
             next = bounds.end.offset.max(next + 1);
         }
-        self.remove_derived_files(&filters)?;
-        self.it.rewrite_base(end, &self.deadline())
+        Ok(())
     }
 
     fn holds_any(&self, bounds: &Bounds, filters: &[Filter], book: &RuleBook) -> Result<bool> {
@@ -105,4 +111,16 @@ impl Packer<'_> {
         let directories = [layout.indexes(), layout.segments(), layout.directory()];
         directories.iter().filter(|it| it.is_dir()).try_for_each(file::sync_dir)
     }
+}
+
+/// A segment with no key that one of these matches has nothing of the erasures, but for dead letters.
+pub(super) fn filters_of(book: &RuleBook) -> Vec<Filter> {
+    // No index has the topics of scheduled messages, so any of those may be of one that is erased.
+    let spaces = [namespace::ERASURE, namespace::SCHEDULED, namespace::SCHEDULED_FOR];
+    let mut filters = vec![Filter::new(Space::Keyed, Vec::new(), spaces.map(|space| vec![space]).into())];
+    for pending in &book.erasures {
+        let [names, prefixes] = pending.erasure.keys();
+        filters.extend([pending.topics.clone(), Filter::new(Space::Keyed, names, prefixes)]);
+    }
+    filters
 }

@@ -3,6 +3,7 @@
 //! A segment loses records only once it is folded, and only for deletions that are folded too. So whatever follows the
 //! log from the base on, such as a watch, sees the same on every node. One process packs at a time, under the pack lock.
 
+mod archiving;
 mod erasing;
 mod pace;
 mod rewrite;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
+pub(super) use self::archiving::Schedule as ArchiveSchedule;
 use self::pace::Pace;
 use super::{IDLE, Maintainer, TICK};
 use crate::format::keyed::Draft;
@@ -79,6 +81,11 @@ pub(super) struct Packing {
     base: BaseMark,
     /// No erasure before this offset is left to do, unless the log begins elsewhere: an image may bring one back.
     erased_to: (u64, SegmentNumber),
+    /// The erasures before this offset only wait for the archive.
+    cleaned_to: u64,
+    /// The log's count of switches after this process's last job.
+    switches: u64,
+    archive: archiving::Memory,
 }
 
 impl Default for Packing {
@@ -94,6 +101,9 @@ impl Default for Packing {
             damaged,
             base,
             erased_to,
+            cleaned_to: 0,
+            switches: 0,
+            archive: Default::default(),
         }
     }
 }
@@ -143,6 +153,10 @@ impl Maintainer {
         if may_erase && !packer.carry_out_erasures()? {
             return Ok(TICK);
         }
+        // A job may be for a segment that has been archived since.
+        if written.settings().has_had_archive && packer.memory.switches != control.switches().get() {
+            packer.memory.jobs.clear();
+        }
         let began = thread_time();
         match packer.memory.jobs.pop_front() {
             Some(job) => match packer.run(job.clone()) {
@@ -162,6 +176,7 @@ impl Maintainer {
             }
             None => return Ok(TICK),
         }
+        packer.memory.switches = control.switches().get();
         if !packer.memory.jobs.is_empty() {
             // Packing slows appends by the memory that it moves. Compression alone can wait, and takes a third of the time.
             let yields = !packer.memory.pace.is_gaining && control.written().tail.offset > written.tail.offset;
@@ -185,14 +200,17 @@ impl Maintainer {
             }
         }
         packer.memory.cutoffs = None;
-        packer.run(Job::Tidy).map(|()| packer.report)
+        packer.run(Job::Tidy)?;
+        packer.archive_all(false).map(|()| packer.report)
     }
 
-    /// Has `append` add an erasure, and returns when nothing that it takes is left in this directory.
+    /// Has `append` add an erasure, and returns when nothing that it takes is left in this directory, nor on an
+    /// uploader in the archive.
     pub fn erase(&self, deadline: &Deadline, append: impl FnOnce() -> Result<()>) -> Result<PackReport> {
         let mut packer = self.forced_packer(deadline)?;
         append()?;
-        packer.carry_out_erasures().map(|_| packer.report)
+        packer.carry_out_erasures()?;
+        packer.archive_all(true).map(|()| packer.report)
     }
 
     fn forced_packer(&self, deadline: &Deadline) -> Result<Packer<'_>> {
@@ -233,6 +251,11 @@ impl<'a> Packer<'a> {
 
     fn view(&self) -> Result<View> {
         self.it.reads.with_visible_view(|view| Ok(*view))
+    }
+
+    /// Whether it leaves thinning to the uploader, whose objects are soon to replace its files.
+    fn only_compresses(&self) -> bool {
+        self.it.reads.visible().settings().local_bytes.is_some() && !self.it.committer.leads() && !self.is_forced
     }
 
     /// Recovery and a replica's restart never look at the segments before this one.

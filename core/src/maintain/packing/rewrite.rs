@@ -3,17 +3,19 @@
 //! The file takes the first one's name, and the others then go in order, each durably. So after a crash at any step the
 //! files that are left divide the offsets among them, and each has all of its share.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Packer;
 use super::sieve::{Sieve, Sifted};
-use crate::format::SegmentNumber;
+use crate::format::archive::Entry;
 use crate::format::record::{KIND_REMNANT, KIND_USER, RecordBytes};
 use crate::format::segment_header::SegmentHeader;
 use crate::format::thinning::Thinning;
+use crate::format::{SegmentNumber, Tail};
 use crate::index::{PackWriter, Span};
-use crate::store::{Bounds, Content, View};
+use crate::store::{Archive, Bounds, Content, Pack, View};
 use crate::sys::clock::thread_time;
 use crate::sys::file::{self, File};
 use crate::sys::filesystem::free_bytes;
@@ -24,8 +26,14 @@ const SPARE_BYTES: u64 = 1 << 20;
 /// What it expects of compression.
 const EXPECTED_RATIO: u64 = 4;
 
+/// Where records come from.
+pub(super) enum Source<'a> {
+    Segment(Bounds),
+    Object(&'a Archive, &'a Entry),
+}
+
 /// What has been written.
-struct Written {
+pub(super) struct Written {
     size_bytes: u64,
     /// Records of later segments are now in the first.
     has_moved_records: bool,
@@ -59,7 +67,12 @@ impl Packer<'_> {
         if !view.needs(&first) {
             return Ok(());
         }
-        let written = match self.write(&view, &members) {
+        let damaged =
+            || Error::corrupt(segments.layout.segment(first.number()).path(), "its header is damaged or missing");
+        let header = segments.whole_header(first.number()).and_then(|header| header.ok_or_else(damaged));
+        let parts: Vec<_> = members.iter().map(|bounds| (Source::Segment(*bounds), bounds.offsets())).collect();
+        let written = match header.and_then(|header| self.write(&view, header, members[members.len() - 1].end, &parts))
+        {
             Err(_) if !self.view()?.needs(&first) => return Ok(()),
             written => written?,
         };
@@ -80,18 +93,25 @@ impl Packer<'_> {
         Ok(())
     }
 
-    fn write(&mut self, view: &View, members: &[Bounds]) -> Result<Written> {
+    /// Writes some offsets of each part, in order, to the unfinished packed file. Unless they are one whole raw segment,
+    /// they have to be folded.
+    pub(super) fn write(
+        &mut self,
+        view: &View,
+        header: SegmentHeader,
+        end: Tail,
+        parts: &[(Source<'_>, Range<u64>)],
+    ) -> Result<Written> {
         let (reads, store) = (&*self.it.reads, self.it.store());
-        let (segments, first, end) = (reads.segments(), members[0], members[members.len() - 1].end);
-        let damaged =
-            || Error::corrupt(segments.layout.segment(first.number()).path(), "its header is damaged or missing");
-        let header = SegmentHeader { packed: None, ..segments.whole_header(first.number())?.ok_or_else(damaged)? };
+        let (segments, start, header) = (reads.segments(), header.start.tail, SegmentHeader { packed: None, ..header });
+        let is_one_raw =
+            matches!(parts, [(Source::Segment(it), _)] if !it.is_packed && it.offsets() == (start.offset..end.offset));
         let now = store.time().trusted.min(view.head.tail.timestamp);
-        let mut sieve =
-            (end.offset <= view.base.offset).then(|| Sieve::new(reads, view.base.offset, now)).transpose()?;
+        let sifts = end.offset <= view.base.offset && !(is_one_raw && self.only_compresses());
+        let mut sieve = sifts.then(|| Sieve::new(reads, view.base.offset, now)).transpose()?;
         if let Some(sieve) = &mut sieve {
             let began = thread_time();
-            sieve.prepare(self.memory.cutoffs.take(), first.start.offset..end.offset);
+            sieve.prepare(self.memory.cutoffs.take(), start.offset..end.offset);
             self.memory.pace.cost += thread_time().saturating_sub(began);
             // A power cut must not take back what it goes by.
             self.it.committer.sync_to(reads.control().written().tail.position, &self.deadline())?;
@@ -100,20 +120,32 @@ impl Packer<'_> {
         let mut out = PackWriter::new(&file, header, view.head.settings().compress_after.is_some())?;
         let (mut sifted_at, mut has_lost_users, mut has_moved_records) = (0, false, false);
         let mut thinning = Thinning::default();
-        for bounds in members {
-            if view.is_compacted(bounds) {
-                sifted_at = sifted_at.max(bounds.end.offset);
-                continue;
-            }
-            if bounds.is_packed {
-                let pack = segments.pack(bounds.number())?;
+        out.swept_to = if sifts { view.base.offset } else { 0 };
+        for (source, share) in parts {
+            let pack = match source {
+                Source::Segment(bounds) if view.is_compacted(bounds) => {
+                    sifted_at = sifted_at.max(bounds.end.offset);
+                    continue;
+                }
+                Source::Segment(bounds) if bounds.is_packed => Some(segments.pack(bounds.number())?.whole(segments)?),
+                Source::Segment(_) => None,
+                Source::Object(archive, entry) => {
+                    let found = archive.get_range(entry.object.id, 0..entry.packed_bytes)?;
+                    let pack = found
+                        .and_then(|it| Pack::of_download(segments, it))
+                        .filter(|it| it.fingerprint() == entry.fingerprint);
+                    Some(Arc::new(pack.ok_or_else(|| archive.damaged(entry.object.id))?))
+                }
+            };
+            if let Some(pack) = &pack {
                 sifted_at = sifted_at.max(pack.packed.sifted_at);
-                thinning.merge(&pack.thinning());
+                thinning.merge(&pack.thinning().within(share));
             }
-            segments.visit_contents(bounds, |content| {
+            let visit = |content: Content<'_>| {
                 match (content, &mut sieve) {
                     (Content::Frame(frame), None) => out.push_frame(&frame)?,
                     (Content::Frame(_), Some(_)) => {}
+                    (Content::Record { offset, .. }, _) if !share.contains(&offset) => {}
                     (Content::Record { offset, users_before, record }, None) => {
                         out.push(offset, users_before, record)?
                     }
@@ -126,15 +158,20 @@ impl Packer<'_> {
                         }
                         has_lost_users |=
                             sifted != Sifted::Kept && matches!(record.kind(), None | Some(KIND_USER | KIND_REMNANT));
-                        has_moved_records |= sifted != Sifted::Removed && offset >= first.end.offset;
+                        has_moved_records |= sifted != Sifted::Removed && offset >= parts[0].1.end;
                     }
                 }
                 if store.calls.is_closed() { Err(Error::closed("log")) } else { Ok(ControlFlow::Continue(())) }
-            })?;
+            };
+            match (pack, source) {
+                (Some(pack), _) => pack.visit_contents(share.clone(), visit)?,
+                (None, Source::Segment(bounds)) => segments.visit_contents(bounds, visit)?,
+                (None, Source::Object(..)) => {}
+            }
         }
         // Whatever hid a user's record may be anywhere in the base.
         let sifted_at = if has_lost_users { store.view().base.offset } else { sifted_at };
-        let is_thinned = sieve.is_some() || first.is_packed;
+        let is_thinned = sieve.is_some() || !is_one_raw;
         if let Some(sieve) = sieve {
             thinning.merge(&sieve.thinning);
             self.memory.cutoffs = sieve.into_cutoffs().or(self.memory.cutoffs.take());

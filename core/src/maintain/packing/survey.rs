@@ -4,16 +4,17 @@
 //! than twice on average. Folding resets the watches and the replicas that are behind it, so recent history is left alone
 //! for an hour, unless a third of the whole log is dead.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::sieve::Sieve;
 use super::weighing::{Scales, Weight};
 use super::{Job, Packer};
-use crate::format::{Settings, micros, segment_header};
+use crate::Result;
+use crate::format::{SegmentNumber, Settings, micros, segment_header};
 use crate::index::MAX_PACKED_OFFSETS;
 use crate::store::{Bounds, View};
 use crate::sys::file;
-use crate::{ErrorKind, Result};
 
 const GRACE: Duration = Duration::from_secs(3600);
 pub(super) const SHORT_GRACE: Duration = Duration::from_secs(5);
@@ -28,6 +29,8 @@ const MIN_FOLDED_BYTES: u64 = 256 << 10;
 /// Segments are joined up to this part of a segment's size.
 const JOINED_SHARE: u64 = 16;
 const MIN_JOINED_BYTES: u64 = 16 << 10;
+/// Weighing an archived segment takes requests, so a survey does it for so many, and a round of them is rare.
+const ARCHIVED_PER_SURVEY: usize = 8;
 /// A record's number in its segment has 32 bits.
 const MAX_JOINED_OFFSETS: u64 = 1 << 31;
 
@@ -40,6 +43,7 @@ pub(super) struct Surveyed {
     is_compressed: bool,
     /// It has records of the next segment too, from a join that was cut short.
     has_excess: bool,
+    is_archived: bool,
 }
 
 impl Packer<'_> {
@@ -59,7 +63,8 @@ impl Packer<'_> {
         let due = by_grace
             .filter(|&due| due > now)
             .chain(by_age.map(|due| due.max(now + micros(SHORT_GRACE) / 5)))
-            .chain(by_rules);
+            .chain(by_rules)
+            .chain(self.next_weighing(&view)?.map(|due| due.max(now + micros(SHORT_GRACE) / 5)));
         // One job makes the next: what is sealed can be folded, and what is thinned can be joined.
         let due = if self.memory.jobs.is_empty() { due.min().unwrap_or(u64::MAX) } else { 0 };
         self.memory.surveyed = Some((view.head.tail.position, due));
@@ -80,7 +85,8 @@ impl Packer<'_> {
         } else {
             SHORT_GRACE.min(long_grace(&settings))
         };
-        let mut all = self.weigh_all(&view, grace, thins)?;
+        let (may_thin, archived) = (!self.only_compresses(), self.archived_to_weigh(&view, thins)?);
+        let mut all = self.weigh_all(&view, grace, thins && may_thin, &archived)?;
         let total_bytes = stored_bytes(&all);
         let is_pressing = dead_bytes(&all) >= pressing_bytes(&settings).max(total_bytes / 3);
         let fitting = if self.is_forced || is_tight(&all) {
@@ -91,7 +97,7 @@ impl Packer<'_> {
             long_grace(&settings)
         };
         if fitting != grace && all.iter().any(is_mostly_dead) {
-            all = self.weigh_all(&view, fitting, thins)?;
+            all = self.weigh_all(&view, fitting, thins && may_thin, &archived)?;
         }
         grace = fitting;
 
@@ -133,8 +139,11 @@ impl Packer<'_> {
         }
         let old_before =
             settings.compress_after.map_or(0, |age| if self.is_forced { u64::MAX } else { store.time_before(age) });
-        let is_old = |it: &Surveyed| {
-            !it.is_compressed && it.bounds.end.timestamp < old_before && !it.bounds.offsets().is_empty()
+        let pressed = if settings.compress_after.is_some() { self.it.pressed_offset(&view)? } else { 0 };
+        let is_old = |Surveyed { bounds, is_compressed, .. }: &Surveyed| {
+            !is_compressed
+                && (bounds.end.timestamp < old_before || bounds.end.offset <= pressed)
+                && !bounds.offsets().is_empty()
         };
         let is_ready = |it: &Surveyed| ready.binary_search_by_key(&it.bounds.number(), |it| it.bounds.number()).is_ok();
         let rewrites: Vec<_> = (all
@@ -150,7 +159,7 @@ impl Packer<'_> {
             )
         })
         .collect();
-        jobs.extend(if rewrites.is_empty() { self.joins(&view, &all) } else { rewrites });
+        jobs.extend(if rewrites.is_empty() && may_thin { self.joins(&view, &all) } else { rewrites });
         // Retention folds too, and so does another process.
         let has_folded = std::mem::replace(&mut self.memory.base, view.base) != view.base && view.head.hidden_end > 0;
         if !self.is_forced && (!ready.is_empty() || (has_folded && self.has_spent_deletions()?)) {
@@ -160,22 +169,65 @@ impl Packer<'_> {
         Ok(all)
     }
 
+    /// When the uploader next weighs archived segments, if they may have anything dead that it has not seen.
+    fn next_weighing(&self, view: &View) -> Result<Option<u64>> {
+        let (control, settings) = (self.it.reads.control(), view.head.settings());
+        if !settings.has_had_archive || view.head.hidden_end == 0 || !self.it.committer.leads() {
+            return Ok(None);
+        }
+        let (book, weighed) = (self.it.reads.rule_book(0)?, control.weighed_as_of().get());
+        let changed_to = if book.has_ruled(None, |_| true) { view.head.tail.offset } else { view.head.hidden_end };
+        let next_round = control.weighing_began().get().saturating_add(micros(long_grace(&settings)));
+        let next_round = (changed_to > weighed || book.ages().next().is_some()).then_some(next_round);
+        Ok(if control.weighing_next().get() > 0 { Some(0) } else { next_round })
+    }
+
+    /// The segments whose turn it is, in case they are archived.
+    fn archived_to_weigh(&self, view: &View, thins: bool) -> Result<Range<SegmentNumber>> {
+        let (control, now) = (self.it.reads.control(), self.it.store().time().trusted);
+        if self.is_forced {
+            return Ok(0..if self.it.committer.leads() { SegmentNumber::MAX } else { 0 });
+        }
+        if !thins
+            || self.next_weighing(view)?.is_none_or(|due| due > now)
+            || self.it.reads.segments().remote.is_failing()
+        {
+            return Ok(0..0);
+        }
+        if control.weighing_next().get() == 0 {
+            control.weighing_began().set(now);
+            control.weighed_as_of().set(self.offset_before(view, long_grace(&view.head.settings()))?);
+        }
+        let first = control.weighing_next().get().saturating_sub(1) as SegmentNumber;
+        let folded = self.it.reads.segments().holding(view, view.base.offset)?.number();
+        let files = self.it.store().layout().list_segments()?;
+        let end = files.into_iter().filter(|number| (first..folded).contains(number)).nth(ARCHIVED_PER_SURVEY);
+        control.weighing_next().set(end.map_or(0, |end| u64::from(end) + 1));
+        Ok(first..end.unwrap_or(folded))
+    }
+
     fn offset_before(&self, view: &View, age: Duration) -> Result<u64> {
         if age.is_zero() || view.head.tail.keyed_end == 0 {
             return Ok(view.head.tail.offset);
         }
         let (reads, time) = (&self.it.reads, self.it.store().time_before(age));
-        // Within a busy active segment, a better answer would take indexing it.
+        // Within a busy active segment, a better answer would take indexing it, and within an archived one a request.
         let bounds = reads.segments().find(view, |start| start.timestamp < time)?;
-        if bounds.sealed {
+        if bounds.sealed && reads.segments().stub(&bounds).is_none() {
             reads.offset_at_time(view, time)
         } else {
-            Ok(if view.head.tail.timestamp < time { bounds.end.offset } else { bounds.start.offset })
+            Ok(if bounds.end.timestamp < time { bounds.end.offset } else { bounds.start.offset })
         }
     }
 
     /// As of a while ago. Segments without a file are left out.
-    fn weigh_all(&mut self, view: &View, age: Duration, weighs: bool) -> Result<Vec<Surveyed>> {
+    fn weigh_all(
+        &mut self,
+        view: &View,
+        age: Duration,
+        weighs: bool,
+        archived: &Range<SegmentNumber>,
+    ) -> Result<Vec<Surveyed>> {
         let (reads, as_of) = (&*self.it.reads, self.offset_before(view, age)?);
         let now = if self.it.committer.leads() { u64::MAX } else { view.head.tail.timestamp }
             .min(self.it.store().time().trusted);
@@ -191,30 +243,43 @@ impl Packer<'_> {
                 next = next.max(reads.segments().holding(view, bounds.end.offset)?.number());
                 continue;
             }
-            match self.weigh(view, bounds, scales.as_mut().filter(|it| bounds.start.offset < it.as_of)) {
+            let is_archived = view.head.settings().has_had_archive && reads.segments().stub(&bounds).is_some();
+            let is_due = !is_archived || archived.contains(&bounds.number());
+            match self.weigh(
+                view,
+                bounds,
+                is_archived,
+                scales.as_mut().filter(|it| is_due && bounds.start.offset < it.as_of),
+            ) {
                 // Reads report damage, and retention may have been quicker.
-                Err(error)
-                    if !self.view()?.needs(&bounds) || (error.kind() == ErrorKind::Corrupt && !self.is_forced) => {}
+                Err(error) if !self.view()?.needs(&bounds) || (error.is_unreadable() && !self.is_forced) => {}
                 surveyed => all.push(surveyed?),
             }
         }
         Ok(all)
     }
 
-    fn weigh(&mut self, view: &View, bounds: Bounds, scales: Option<&mut Scales<'_>>) -> Result<Surveyed> {
+    fn weigh(
+        &mut self,
+        view: &View,
+        bounds: Bounds,
+        is_archived: bool,
+        scales: Option<&mut Scales<'_>>,
+    ) -> Result<Surveyed> {
         let mut surveyed = Surveyed {
             bounds,
             weight: Weight::default(),
             needs_base: bounds.end.offset,
             is_compressed: bounds.is_packed,
             has_excess: false,
+            is_archived,
         };
         if view.is_compacted(&bounds) {
             return Ok(surveyed);
         }
         let hides = view.head.has_rules() || view.head.hidden_end > bounds.start.offset;
-        let has_values = bounds.end.offset - bounds.start.offset
-            > bounds.end.users - bounds.start.users.min(bounds.end.users)
+        let has_values = !is_archived
+            && bounds.end.offset - bounds.start.offset > bounds.end.users - bounds.start.users.min(bounds.end.users)
             && (self.is_forced || !self.memory.mostly_users.contains(&(bounds.number(), bounds.is_packed)));
         let scales = scales.filter(|_| hides || has_values);
         let is_looked_into = scales.is_some() || bounds.end.offset <= view.base.offset;
@@ -223,20 +288,21 @@ impl Packer<'_> {
         let raw_bytes = bounds.end.frame_bytes.saturating_sub(bounds.start.frame_bytes);
         let bytes = pack.as_ref().map_or(raw_bytes, |pack| pack.summary.record_bytes);
         let stored_bytes = match &pack {
-            Some(pack) => pack.bytes().len() as u64,
+            Some(pack) => pack.stored_bytes(),
             None if bounds.is_packed && view.head.tail.keyed_end > 0 => {
                 self.it.store().layout().segment(bounds.number()).size_bytes().unwrap_or(0)
             }
             None => bytes,
         };
         if let Some(pack) = &pack {
-            (surveyed.is_compressed, surveyed.has_excess) =
-                (pack.packed.is_compressed, pack.packed.end.offset > bounds.end.offset);
+            // Beside stubs, a file often has more than its share.
+            surveyed.has_excess = pack.packed.end.offset > bounds.end.offset && !view.head.settings().has_had_archive;
+            surveyed.is_compressed = pack.packed.is_compressed || is_archived;
         }
         if let Some(scales) = scales {
             scales.sieve.relies_on = 0;
             surveyed.weight = match &pack {
-                _ if self.is_forced => scales.search(&bounds)?,
+                _ if self.is_forced && !is_archived => scales.search(&bounds)?,
                 Some(pack) => scales.sample_packed(pack, hides)?,
                 None => scales.sample_raw(&bounds)?,
             };
@@ -256,7 +322,11 @@ impl Packer<'_> {
         let is_small = |it: &Surveyed| {
             let is_packed =
                 it.bounds.is_packed && it.bounds.end.offset <= view.base.offset && it.weight.bytes <= most_bytes;
-            (is_packed || view.is_compacted(&it.bounds)) && !self.memory.damaged.contains(&it.bounds.number())
+            let is_out_of_reach =
+                it.is_archived && (!self.it.committer.leads() || self.it.reads.segments().remote.is_failing());
+            (is_packed || view.is_compacted(&it.bounds))
+                && !is_out_of_reach
+                && !self.memory.damaged.contains(&it.bounds.number())
         };
         let mut rows: Vec<_> = all
             .split(|it| !is_small(it))

@@ -43,10 +43,8 @@ impl Packer<'_> {
             let bounds = reads.segments().bounds(&view, number)?;
             let pack =
                 (bounds.is_packed && !view.is_compacted(&bounds)).then(|| reads.segments().pack(number)).transpose()?;
-            Ok(pack.map_or_else(
-                || Span::around(number, 0).path(layout).size_bytes().unwrap_or(0),
-                |it| it.summary.tables_at - it.summary.index_at,
-            ))
+            Ok(pack
+                .map_or_else(|| Span::around(number, 0).path(layout).size_bytes().unwrap_or(0), |it| it.index_bytes()))
         };
         let (_indexing, files) = (self.patiently(|deadline| self.it.lock_indexes(deadline))?, layout.list_segments()?);
         for span in Span::list(layout)?.into_iter().filter(|span| span.is_within(&view)) {

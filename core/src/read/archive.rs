@@ -1,0 +1,58 @@
+//! What a log knows of its archive.
+
+use std::sync::Arc;
+
+use super::{AsOf, ReadView};
+use crate::format::archive::{Catalog, Link};
+use crate::store::Archive;
+use crate::sys::threads::lock;
+use crate::{Error, ErrorKind, Result};
+
+/// The archive as of one catalog, which the log has committed and the archive has as its latest.
+pub(crate) struct Archiving {
+    pub archive: Archive,
+    pub link: Link,
+    /// The offset of the link's put.
+    pub version: u64,
+    pub catalog: Catalog,
+}
+
+impl ReadView {
+    /// With the offset of its put. `None` if the log has no archive.
+    pub fn archive_link(&self) -> Result<Option<(u64, Link)>> {
+        if !self.visible().settings().has_had_archive {
+            return Ok(None);
+        }
+        let found =
+            self.read_key(Link::KEY, AsOf::VISIBLE, |version, put| Some((version, Link::decode(put.data())?)))?;
+        found.map(|link| link.ok_or_else(|| Error::too_new("the setting `archive`"))).transpose()
+    }
+
+    /// `None` while the archive and this node are not at the same catalog. An `uploader` creates the head that is missing.
+    pub fn archiving(&self, (version, link): (u64, Link), is_uploader: bool) -> Result<Option<Arc<Archiving>>> {
+        if let Some(known) = lock(&self.archiving).clone().filter(|known| known.version == version) {
+            return Ok(Some(known));
+        }
+        let (archive, log) = (self.segments().remote.at(&link.url), self.segments().identity.log);
+        let latest = archive.latest_head()?;
+        let is_next = latest.is_some_and(|(owner, head)| owner == log && head.sequence + 1 == link.head.sequence);
+        if latest == Some((log, link.head)) || (is_uploader && is_next && archive.offer_head(log, &link.head)?) {
+            let found = Arc::new(Archiving { catalog: archive.catalog(&link.head)?, archive, link, version });
+            *lock(&self.archiving) = Some(found.clone());
+            return Ok(Some(found));
+        }
+        if !is_uploader || self.archive_link()?.is_none_or(|(now, _)| now != version) {
+            return Ok(None);
+        }
+        let cause = if latest.is_some() {
+            "has been taken over by a copy of this log, or by another"
+        } else {
+            "has been emptied"
+        };
+        let message = format!(
+            "the archive {:?} {cause}, so this log adds nothing to it; set `archive` to a new prefix",
+            link.url
+        );
+        Err(Error::new(ErrorKind::Conflict, message))
+    }
+}
