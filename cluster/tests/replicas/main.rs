@@ -3,6 +3,7 @@
 
 mod rig;
 
+mod archive;
 mod basics;
 mod calls;
 mod conditions;

@@ -46,6 +46,9 @@ impl Default for Options {
         Self {
             changes: Changes::default(),
             archive: None,
+            #[cfg(feature = "faults")]
+            object_stores: Some(Arc::new(crate::store::archive::directory::Directories)),
+            #[cfg(not(feature = "faults"))]
             object_stores: None,
             read_only: false,
             create: true,

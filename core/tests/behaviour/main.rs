@@ -1,6 +1,7 @@
 //! What the engine does when nothing goes wrong with the machine.
 
 mod appending;
+mod archive;
 #[allow(dead_code, reason = "the fuzz targets use the rest")]
 mod checksums;
 mod clock;

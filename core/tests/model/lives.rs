@@ -226,7 +226,13 @@ pub fn live(seeds: &[u64]) {
     let (random, mut model) = (&mut Rng::with_seed(0), Model::default());
     let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
     let compress_after = [None, Some(std::time::Duration::ZERO)][seeds.first().map_or(0, |seed| seed % 2) as usize];
-    let open = || Options::new().segment_bytes(4096).compress_after(compress_after).open(directory.path()).unwrap();
+    let options = Options::new().segment_bytes(4096).compress_after(compress_after);
+    let url = format!("file://{}", directory.path().join("archive").display());
+    let options = match seeds.first().map_or(0, |seed| seed / 2 % 2) {
+        0 => options,
+        _ => options.archive(Some(&url)).local_bytes(Some(64 << 10)),
+    };
+    let open = || options.open(directory.path().join("log")).unwrap();
     let mut handles = [open(), open()];
     let (mut opened, mut watch) = (Vec::new(), None);
     for (step, &seed) in seeds.iter().enumerate() {

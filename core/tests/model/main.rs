@@ -20,7 +20,7 @@ fn watches_that_race_the_writer_show_the_picture_at_their_cursor() {
 }
 
 #[test]
-fn rules_ends_and_erasures_agree_with_a_plain_list_however_much_is_packed() {
+fn rules_ends_and_erasures_agree_with_a_plain_list_however_much_is_packed_or_archived() {
     let mut random = fastrand::Rng::with_seed(number("HUBLOG_MODEL_SEED", 1));
     for case in 0..number("HUBLOG_MODEL_CASES", 12) {
         println!("case {case}");

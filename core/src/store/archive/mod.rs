@@ -2,6 +2,8 @@
 
 mod archived;
 mod client;
+#[cfg(feature = "faults")]
+pub(crate) mod directory;
 mod extents;
 mod heads;
 
