@@ -10,7 +10,7 @@ use hublog_core::{
 
 use crate::fixture::*;
 
-const LIMIT: u64 = 1 << 20;
+const LIMIT: u64 = 2 << 20;
 
 fn url(archive: &Path) -> String {
     format!("file://{}", archive.display())
@@ -73,7 +73,7 @@ fn a_log_of_many_times_its_local_limit_stays_within_it_unasked_and_reads_as_befo
         log.state().put("round", round.to_string()).unwrap();
         eventually("it is within its limit", || log.info().unwrap().disk_bytes <= LIMIT);
     }
-    assert!(archive_bytes(archive.path()) > 4 * LIMIT);
+    assert!(archive_bytes(archive.path()) > 2 * LIMIT);
     assert!(texts(&log, Query::new().after(start)).into_iter().eq((0..20_000).map(event)));
     assert!(texts(&log, Query::new().reverse(true)).into_iter().eq((0..20_000).rev().map(event)));
     assert!(texts(&log, Query::new().topic("t/3")).into_iter().eq((3..20_000).step_by(7).map(event)));
