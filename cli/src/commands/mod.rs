@@ -2,6 +2,7 @@
 
 mod append;
 mod backup;
+mod bridge;
 mod clock;
 mod compact;
 mod config;
@@ -48,6 +49,7 @@ pub enum Command {
     Backup(backup::Backup),
     Export(export::Export),
     Import(import::Import),
+    Bridge(Box<bridge::Bridge>),
     Clock(clock::Clock),
     #[cfg(feature = "cluster")]
     Serve(crate::serve::Serve),
@@ -76,6 +78,7 @@ impl Command {
             Self::Backup(command) => command.run(stdout),
             Self::Export(command) => command.run(stdout),
             Self::Import(command) => command.run(stdout),
+            Self::Bridge(command) => command.run(),
             Self::Clock(command) => command.run(stdout),
             #[cfg(feature = "cluster")]
             Self::Serve(command) => command.run(),

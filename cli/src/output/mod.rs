@@ -33,3 +33,9 @@ pub use tally::Tally;
 pub fn print_note(line: &str) {
     let _ = io::stderr().write_all(format!("{}\n", Escaped(line.as_bytes())).as_bytes());
 }
+
+/// Writes a line with the time to standard error, for a command that runs as a service.
+#[cfg(any(feature = "cluster", feature = "kafka"))]
+pub fn announce(event: &str) {
+    print_note(&format!("{} {event}", crate::values::format_time(std::time::SystemTime::now())));
+}

@@ -11,15 +11,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use hublog::cluster::Config;
 use hublog::diagnostics::{self, Level};
 
 use crate::failure::{Failure, Status};
-use crate::output::print_note;
+use crate::output::announce;
 use crate::signals::StopSignals;
-use crate::values::format_time;
 use node::{Node, Opening};
 
 const LOOK_FOR_SIGNAL_EVERY: Duration = Duration::from_millis(50);
@@ -94,9 +93,4 @@ impl Serve {
 fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> hublog::Result<JoinHandle<T>> {
     let refused = |error| hublog::Error::new(hublog::ErrorKind::Io, format!("cannot start a thread: {error}"));
     thread::Builder::new().name(name.to_owned()).spawn(work).map_err(refused)
-}
-
-/// Writes a line of the node's log to standard error.
-pub fn announce(event: &str) {
-    print_note(&format!("{} {event}", format_time(SystemTime::now())));
 }

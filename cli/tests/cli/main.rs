@@ -8,6 +8,8 @@ mod config;
 mod exchange;
 mod follow;
 mod groups;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod packing;
 mod process;
 mod quickstart;

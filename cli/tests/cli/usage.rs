@@ -30,6 +30,7 @@ fn the_reference_names_every_option_that_help_lists() {
         ["topics log end", "topics log expire", "topics log delete", "retention log set", "retention log delete"];
     let groups = ["groups log members", "groups log seek", "groups log update", "groups log redrive"];
     let work = groups.into_iter().chain(["schedule log add", "schedule log cancel"]);
+    let work = work.chain(["bridge log from-kafka", "bridge log to-kafka"]);
     let cluster = ["init", "edge", "renew", "status", "add", "remove", "transfer", "detach"];
     let cluster = cluster.map(|action| format!("cluster {action}"));
     let replication = cluster.iter().map(String::as_str).chain(["serve"]).filter(|_| cfg!(feature = "cluster"));
@@ -102,4 +103,12 @@ fn a_mistyped_path_never_becomes_a_log() {
     }
     assert!(!sandbox.path("typo").exists() && !sandbox.path("to").exists());
     assert_eq!(fs::read_dir(sandbox.path("empty")).unwrap().count(), 0);
+}
+
+#[test]
+#[cfg(not(feature = "kafka"))]
+fn a_build_without_the_bridge_says_how_to_get_it() {
+    let sandbox = Sandbox::new();
+    sandbox.run("bridge log from-kafka --brokers 127.0.0.1:1 --kafka-topic t").with_status(2, &["--features kafka"]);
+    assert!(!sandbox.path("log").exists());
 }

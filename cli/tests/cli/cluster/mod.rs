@@ -5,5 +5,5 @@ mod files;
 mod keys;
 mod procedures;
 mod replica;
-mod rig;
+pub mod rig;
 mod serve;
