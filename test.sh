@@ -27,11 +27,15 @@ tools() {
 # What it recommends is a whole desktop.
 browser() { [[ -n ${CHROMIUM:-} ]] || apt_options=--no-install-recommends need chromium:chromium; }
 
+openssl_headers() { pkg-config --exists openssl || need :libssl-dev; }
+
 stage_lint() (
     source .ci/unoptimised.sh
     cargo fmt --all --check
     cargo xtask layers
-    cargo clippy --release --locked --workspace --all-targets -- -D warnings
+    # Settings in place of librdkafka's build script, so that the bridge is checked and that is not compiled.
+    cargo clippy --release --locked --workspace --all-targets --features hublog-cli/kafka \
+        --config "target.$(rustc --print host-tuple).rdkafka.rustc-link-lib=[]" -- -D warnings
     cargo clippy --release --locked --package hublog-core --features portable -- -D warnings
     cargo check --release --locked --package hublog --package hublog-cli --no-default-features
     cargo check --release --locked --package hublog-cli --no-default-features --features cluster
@@ -67,6 +71,11 @@ stage_install() { bash tests/install-check.sh; }
 stage_upgrade() { bash tests/upgrade.sh; }
 stage_bundlers() { bash tests/bundlers/check.sh; }
 
+stage_kafka() {
+    cargo test --locked --package hublog-cli --features kafka --test cli kafka::
+    cargo run --locked --package hublog-cli --features kafka --example kafka_bench -- --quick --dir "${TMPDIR:-/tmp}"
+}
+
 stage_platforms() {
     need aarch64-linux-gnu-gcc:{gcc-aarch64-linux-gnu,libc6-dev-arm64-cross} qemu-aarch64:qemu-user
     bash .ci/platforms.sh
@@ -75,7 +84,7 @@ stage_platforms() {
 building=(lint benches)
 testing=(rust portable python websub node mercure server c mixed)
 # They build the product several times over, or install large tools.
-only_by_name=(install platforms upgrade bundlers)
+only_by_name=(install platforms upgrade bundlers kafka)
 
 run_stages() {
     for stage; do
@@ -115,4 +124,5 @@ done
 export PROTOC=/bin/false
 
 tools
+openssl_headers
 if (($#)); then run_stages "$@"; else run_all; fi

@@ -63,6 +63,15 @@ jobs:
           fetch-depth: 0
       - run: .ci/run upgrade
 
+  kafka:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: .ci/run kafka
+
   # On real machines, what `./test.sh platforms` can only type-check or emulate.
   arm64:
     strategy:

@@ -100,10 +100,13 @@ fn a_standby_takes_over_and_a_deposed_bridge_writes_nothing() {
     second.await_saying("standing by");
     kafka.produce(numbers(0..100));
     await_records(&log, 100);
-    // As when the lease runs out.
+    // As when the lease runs out. Either may take it then.
+    let key = format!("bridge/from-kafka/{}/lease", kafka.topic);
+    let holder = log.state().get(&key).unwrap().unwrap().value;
     wait_until(|| {
-        log.state().delete(&format!("bridge/from-kafka/{}/lease", kafka.topic)).unwrap();
-        thread::sleep(Duration::from_millis(50));
+        if let Some(lease) = log.state().get(&key).unwrap().filter(|lease| lease.value == holder) {
+            drop(log.state().delete_with(&hublog::Delete::new(&key).expect(Some(lease.offset))));
+        }
         second.said().contains("following")
     });
     kafka.produce(numbers(100..200));
@@ -124,7 +127,7 @@ fn two_bridges_at_work_on_one_partition_store_each_record_once() {
     kafka.produce(numbers(0..2000));
     await_records(&log, 2000);
     wait_until(|| bridges.iter().any(|bridge| bridge.said().contains("has moved the bridge's position")));
-    drop(bridges.map(Bridge::stop));
+    assert!(!bridges.map(Bridge::stop).concat().contains("the log refuses"));
     assert_in_order(2000, data(&records(&log)));
 }
 
@@ -199,6 +202,19 @@ fn retention_that_passes_the_bridge_stops_it_until_told_to_skip() {
     let bridge = Bridge::start(&sandbox, &kafka, "log from-kafka --skip-trimmed");
     assert_eq!(data(&await_records(&log, 2)), ["a", "d"]);
     assert_has(&bridge.stop(), &["warning: partition 0", "going on from offset 3"]);
+}
+
+#[test]
+fn a_partition_that_ends_before_the_position_stops_it_until_told_to_skip() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::mock(1, 1));
+    let log = open(&sandbox, "log");
+    kafka.produce(words("a"));
+    log.state().put("bridge/from-kafka/events/0", r#"{"offset":9}"#).unwrap();
+    Bridge::start(&sandbox, &kafka, "log from-kafka").await_exit(4, &["ends at 1, and the log is at 9"]);
+    let bridge = Bridge::start(&sandbox, &kafka, "log from-kafka --skip-trimmed");
+    bridge.await_saying("going on from offset 1");
+    kafka.produce(words("b"));
+    assert_eq!(data(&await_records(&log, 1)), ["b"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A session of `from-kafka`.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use hublog::Batch;
@@ -22,7 +23,8 @@ const BATCH_RECORDS: usize = 32_768;
 /// How often to look for new partitions, and for a topic that was made anew.
 const DESCRIBE_EVERY: Duration = Duration::from_secs(5);
 
-pub fn session(shared: &Shared<'_>, options: &FromKafka) -> Result<(), Stop> {
+/// `out_of_range` is whether the last session ended because Kafka had no such offset.
+pub fn session(shared: &Shared<'_>, options: &FromKafka, out_of_range: &Cell<bool>) -> Result<(), Stop> {
     let topic = &options.route.kafka_topic;
     let consumer: BaseConsumer<Reporter> = shared.settings.create(shared.settings.reporter())?;
     let description = shared.begin(consumer.context(), || {
@@ -31,7 +33,9 @@ pub fn session(shared: &Shared<'_>, options: &FromKafka) -> Result<(), Stop> {
             .inspect_err(|_| (0..100).for_each(|_| drop(consumer.poll(Duration::ZERO))))
     })?;
     let partitions = choose_partitions(options, &description)?;
-    let mut offsets = Offsets::load(shared, &consumer, &partitions, description.id.clone(), options.start)?;
+    let mut offsets =
+        Offsets::load(shared, &consumer, &partitions, description.id.clone(), options.start, out_of_range.get())?;
+    out_of_range.set(false);
     let starts = offsets.next().iter().map(|(&partition, &offset)| (partition, Offset::Offset(offset)));
     consumer.assign(&offsets::list(topic, starts)).map_err(|error| Stop::Retry(error.to_string()))?;
     announce(&format!("following {} of {topic:?}", format_count(partitions.len() as u64, "partition")));
@@ -43,7 +47,7 @@ pub fn session(shared: &Shared<'_>, options: &FromKafka) -> Result<(), Stop> {
         let error = gather(&consumer, &mut messages);
         store.append(&messages, &mut offsets)?;
         if let Some(error) = error {
-            judge(shared, &error)?;
+            judge(shared, &error, out_of_range)?;
         }
         if !messages.is_empty() {
             answered = Instant::now();
@@ -96,10 +100,11 @@ fn gather<'a>(consumer: &'a BaseConsumer<Reporter>, messages: &mut Vec<BorrowedM
 }
 
 /// The client has reported the error, and gets over most by itself.
-fn judge(shared: &Shared<'_>, error: &KafkaError) -> Result<(), Stop> {
+fn judge(shared: &Shared<'_>, error: &KafkaError, out_of_range: &Cell<bool>) -> Result<(), Stop> {
     use RDKafkaErrorCode::{AutoOffsetReset, BadCompression, BadMessage, Fatal, LogTruncation, NotImplemented};
     match error {
         KafkaError::MessageConsumption(AutoOffsetReset | LogTruncation) => {
+            out_of_range.set(true);
             Err(Stop::Retry("a partition no longer has the bridge's offset".to_owned()))
         }
         // The client would go on after the records that it cannot read.

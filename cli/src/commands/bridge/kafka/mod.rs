@@ -1,5 +1,5 @@
 //! The life of a bridge: a series of sessions, each of which connects, takes the lease and goes on from the stored
-//! position. A session keeps nothing that the next one needs, so every failure that may pass is met with a new one.
+//! position. Every failure that may pass is met with a new session.
 
 mod client;
 mod from_kafka;
@@ -94,9 +94,9 @@ pub fn run(bridge: &Bridge) -> Result<(), Failure> {
     let share = partitions.as_ref().map_or(String::new(), |partitions| format!("/{partitions}"));
     let lease = Lease::new(log.clone(), format!("{key_prefix}lease{share}"));
     let shared = Shared { log, route, key_prefix, lease, settings, signals, has_connected: Cell::new(false) };
-    let batch_limit = Cell::new(None);
+    let (out_of_range, batch_limit) = (Cell::new(false), Cell::new(None));
     let outcome = shared.repeat(|| match &bridge.direction {
-        Direction::FromKafka(options) => from_kafka::session(&shared, options),
+        Direction::FromKafka(options) => from_kafka::session(&shared, options, &out_of_range),
         Direction::ToKafka(options) => to_kafka::session(&shared, options, &batch_limit),
     });
     // This gives up the lease.

@@ -38,6 +38,7 @@ impl<'a> Offsets<'a> {
         partitions: &[i32],
         topic_id: Option<String>,
         start: FirstOffset,
+        was_out_of_range: bool,
     ) -> Result<Self, Stop> {
         let mut offsets = Self { shared, topic_id, next: Next::new(), puts: BTreeMap::new() };
         let mut found = BTreeMap::new();
@@ -58,7 +59,9 @@ impl<'a> Offsets<'a> {
                 changed.insert(partition, first[&partition]);
                 continue;
             };
-            let offset = offsets.resume(partition, stored, oldest[&partition], ends[&partition])?;
+            // The end that a broker reports can lag, so it counts only after a fetch was refused.
+            let end = if was_out_of_range { ends[&partition] } else { i64::MAX };
+            let offset = offsets.resume(partition, stored, oldest[&partition], end)?;
             let is_same = offset == stored.offset && stored.topic_id == offsets.topic_id;
             if is_same { &mut offsets.next } else { &mut changed }.insert(partition, offset);
         }
@@ -89,6 +92,17 @@ impl<'a> Offsets<'a> {
 
     pub fn next(&self) -> &Next {
         &self.next
+    }
+
+    /// Whether nobody else has moved any of these partitions.
+    pub fn is_current(&self, partitions: &Next) -> hublog::Result<bool> {
+        for partition in partitions.keys() {
+            let put = self.shared.log.state().get(&self.shared.key(partition))?.map(|entry| entry.offset);
+            if put.as_ref() != self.puts.get(partition) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Stores the records together with the position after them, unless anybody else has moved that.

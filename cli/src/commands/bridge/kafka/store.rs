@@ -78,8 +78,11 @@ impl<'a> Store<'a> {
                     continue;
                 }
             };
+            // Any other conflict is with a topic's writer.
+            if !offsets.is_current(&moved)? {
+                return Err(error);
+            }
             if count == 1 {
-                // If the conflict is over the position, and not over a topic's writer, this fails too.
                 let (_, moved) = self.fill_batch(taken, offsets.next(), Some(&error.to_string()))?;
                 offsets.commit(&mut self.batch, &moved)?;
             } else {
