@@ -160,7 +160,7 @@ fn a_record_over_the_brokers_limit_is_found_and_takes_no_other_along() {
 fn retention_that_passes_the_bridge_stops_it_but_history_that_rules_thinned_does_not() {
     let (sandbox, kafka) = (Sandbox::new(), Kafka::any(1));
     let log = open(&sandbox, "log");
-    let append = |topic, words: &str| words.split(' ').map(|word| log.append(topic, word).unwrap()).last().unwrap();
+    let append = |topic, words: &str| words.split(' ').map(|word| log.append(topic, word).unwrap()).max().unwrap();
     log.retention().set(&Scope::Topic("last".into()), Keep { max_records: Some(1), max_age: None }).unwrap();
     append("all", "a");
     let last = append("last", "dropped b");
