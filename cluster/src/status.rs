@@ -57,8 +57,8 @@ pub struct Status {
     pub writable: bool,
     /// For how long it has been out of touch with a majority. `None` if it has had no contact since it started.
     pub staleness: Option<Duration>,
-    /// Why the node cannot be relied on even if it is writable: its disk is full or stuck, it is far behind, or it has
-    /// met another log of its cluster.
+    /// Why the node cannot be relied on even if it is writable: its disk is full, stuck or damaged, it is far behind, or
+    /// it has met another log of its cluster.
     pub problem: Option<String>,
     /// The certificate that it runs with. `None` on plain TCP.
     pub certificate: Option<Certificate>,

@@ -98,8 +98,11 @@ impl Node {
                 checked.clone()?;
             }
             let problem = checked.as_ref().err().map(|error| format!("the log takes no appends: {}", error.code()));
+            let is_damaged = log.healing().is_ok_and(|(files, ..)| !files.is_empty());
+            let problem = problem.or(is_damaged.then(|| "the log is damaged; run `hublog verify`".to_owned()));
             if std::mem::replace(&mut *lock(&self.problem), problem.clone()) != problem {
-                announce(&checked.map_or_else(|error| format!("error: {error}"), |()| "the log is well again".into()));
+                let state = problem.unwrap_or("the log is well again".into());
+                announce(&checked.map_or_else(|error| format!("error: {error}"), |()| state));
             }
             thread::sleep(CHECK_EVERY);
         }

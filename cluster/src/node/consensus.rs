@@ -128,7 +128,7 @@ impl<W: World> Node<W> {
         }
         // `raft` would draw from the thread's generator, which no seed decides.
         self.group.raw.raft.set_randomized_election_timeout(self.group.timeout.0);
-        if self.abstains() {
+        if self.abstains() || self.is_recovering() {
             // Time passes, so that it may vote for another, and it does not stand itself.
             let raft = &mut self.group.raw.raft;
             raft.election_elapsed = ELECTION_TICKS.min(raft.election_elapsed + 1);
@@ -172,7 +172,9 @@ impl<W: World> Node<W> {
 
     pub(super) fn step(&mut self, from: u64, mut message: Consensus) -> Result<()> {
         let is_full = self.group.unwritten_bytes() > MAX_UNWRITTEN * self.settings.window_bytes.end;
-        if self.is_frozen() || (is_full && !message.entries.is_empty()) {
+        let takes_no_frames = is_full || self.healing.renews_since.is_some();
+        let is_election = matches!(message.kind, Kind::PreVote | Kind::Vote | Kind::TakeOver);
+        if self.is_frozen() || (takes_no_frames && !message.entries.is_empty()) || (is_election && self.is_recovering()) {
             return Ok(());
         }
         let last_index = self.group.raw.raft.raft_log.last_index();
@@ -186,11 +188,11 @@ impl<W: World> Node<W> {
             return Ok(());
         }
         if message.kind == Kind::Heartbeat && message.commit > last_index && message.term >= self.group.term() {
+            // With no frames at all it is a learner that has joined again, which the leader is about to learn.
             if last_index > 0 {
-                let cause = format!("it acknowledged frames up to index {} and has only {last_index}", message.commit);
-                return Err(Error::new(ErrorKind::Corrupt, format!("the replica has lost data: {cause}")));
+                self.begin_recovery();
+                self.group.follow_at(message.term);
             }
-            // A learner that has joined again, which the leader is about to learn.
             message.commit = 0;
         }
         if matches!(message.kind, Kind::AppendReply | Kind::HeartbeatReply) && message.term == self.group.term() {
@@ -225,7 +227,7 @@ impl<W: World> Node<W> {
             if vote.is_some() || !entries.is_empty() {
                 group.note_write(number, &entries, self.now);
                 if !entries.is_empty() {
-                    self.drop_image();
+                    self.abandon_image();
                 }
                 self.world.write(Write::Persist { number, vote, entries });
             }

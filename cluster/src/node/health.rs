@@ -37,6 +37,12 @@ impl<W: World> Node<W> {
         if let Some(name) = self.rival() {
             return Some(format!("the node {name:?} has another log than it has: the cluster was founded twice"));
         }
+        if self.is_recovering() {
+            return Some("it has lost frames to damage, and does not vote until it has them again".to_owned());
+        }
+        if let Some(name) = &self.healing.damaged_file {
+            return Some(format!("its {name} is damaged, and not mended yet"));
+        }
         if let Some(name) = self.awaited_candidate() {
             return Some(format!("it does not stand for election, since it lacks records that {name:?} has committed"));
         }

@@ -64,6 +64,10 @@ impl PeerLinks {
         self.voters.get(&id).copied()
     }
 
+    pub fn to_voters(&self) -> impl Iterator<Item = LinkId> {
+        self.voters.values().copied().filter(|_| !self.dialled.contains_key(&UPSTREAM))
+    }
+
     /// An edge's link to the replica that feeds it.
     pub fn upstream(&self) -> Option<LinkId> {
         self.dialled.get(&UPSTREAM).copied().filter(|link| self.beat_on(*link).is_some())
@@ -137,6 +141,8 @@ impl<W: World> Node<W> {
 
     /// A link is gone, or could not be made.
     pub fn closed(&mut self, link: LinkId, cause: &Error) {
+        // The same upstream is the likeliest to go on with an image.
+        self.links.upstream_attempts -= usize::from(self.links.is_upstream(link) && self.is_pulling_image());
         for (target, _) in self.links.dialled.extract_if(.., |_, dialled| *dialled == link) {
             self.links.redial_at.insert(target, self.now + REDIAL_AFTER * self.settings.tick());
             if self.links.last_failure.replace(cause.to_string()) != self.links.last_failure {
@@ -146,6 +152,7 @@ impl<W: World> Node<W> {
         let Some(gone) = self.links.open.remove(&link) else { return };
         self.forget_local(link);
         self.stop_feeding(link);
+        self.stop_borrowing_from(link);
         self.stop_pulling_from(link);
         if let Some(id) = gone.voter().filter(|&id| self.links.to_voter(id) == Some(link)) {
             match self.links.open.iter().rfind(|(_, other)| other.voter() == Some(id) && other.beat.is_some()) {
@@ -187,14 +194,14 @@ impl<W: World> Node<W> {
             Message::Request(request) if role == Some(Role::Edge) => (request.stamp.is_from_edge(), true),
             Message::Call { call: Call::CatchUp, .. } | Message::Request(_) => (role != Some(Role::Admin), is_replica),
             Message::Call { .. } => (role == Some(Role::Admin), false),
-            Message::Consensus(_) | Message::Behind { .. } => {
+            Message::Consensus(_) | Message::Behind { .. } | Message::Recovering { .. } | Message::Goal { .. } => {
                 (role == Some(Role::Voter) && !self.settings.is_edge(), true)
             }
             Message::Alive(presence) => (role == Some(Role::Voter) || (is_replica && presence.is_edge), true),
             Message::Answer { .. } => (false, false),
             // These count only as answers to what was asked on the same link.
-            Message::Reply { .. } | Message::Frames { .. } | Message::Piece { .. } => (is_replica, true),
-            Message::Pull { .. } | Message::NextPiece { .. } => (is_replica, true),
+            Message::Reply { .. } | Message::Frames { .. } | Message::Piece { .. } | Message::Loan { .. } => (is_replica, true),
+            Message::Pull { .. } | Message::NextPiece { .. } | Message::Borrow { .. } => (is_replica, true),
         };
         if !is_allowed {
             let who = role.map_or("local process", Role::as_str);

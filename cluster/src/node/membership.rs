@@ -111,8 +111,9 @@ impl<W: World> Node<W> {
     /// A voter that comes with an empty directory has lost what it acknowledged, and must not vote again.
     pub(super) fn join(&mut self, joiner: &Identity, admission: u64) -> Result<Reply> {
         let (name, member) = (&joiner.name, self.ledger.roster.member(joiner.id).cloned());
+        let seed = self.settings.seed.clone().map_or_else(|| not_yet("the node is being mended"), |it| Ok(Reply::Seed(it)));
         match member {
-            _ if joiner.role == Role::Edge => Ok(Reply::Seed(self.settings.seed.clone())),
+            _ if joiner.role == Role::Edge => seed,
             Some(member) if member.stage.counts() => {
                 let remedy = "replace it with `hublog cluster remove` and `hublog cluster add`";
                 failed(
@@ -121,7 +122,7 @@ impl<W: World> Node<W> {
                 )
             }
             Some(member) if member.stage == Stage::Leaving => not_yet(format!("the node {name:?} is being removed")),
-            Some(member) if member.admission == admission => Ok(Reply::Seed(self.settings.seed.clone())),
+            Some(member) if member.admission == admission => seed,
             member => self.as_leader(|node| match member {
                 Some(member) => {
                     node.propose_roster(node.ledger.roster.with(Member {

@@ -8,6 +8,7 @@ mod consensus;
 mod contacts;
 mod divergence;
 mod feed;
+mod healing;
 mod health;
 mod intake;
 mod links;
@@ -53,9 +54,10 @@ pub struct NodeSettings {
     pub election_timeout: Duration,
     pub liveness_timeout: Duration,
     pub log: u64,
-    /// What a new replica makes its directory from.
-    pub seed: Vec<u8>,
-    /// How much of the applied log stays in memory: always, and at most for a follower that is behind.
+    /// What a new replica makes its directory from. `None` while this one's is damaged.
+    pub seed: Option<Vec<u8>>,
+    /// How much of the applied log stays in memory: always, and at most for a follower that is behind. A quarter of the
+    /// most is also how much of an image may be under way.
     pub window_bytes: Range<usize>,
     /// After so long without an answer, a pull begins anew. A link that stays up loses nothing, so this is a last resort,
     /// and leaves time for the largest frame on a slow line.
@@ -63,7 +65,7 @@ pub struct NodeSettings {
 }
 
 impl NodeSettings {
-    pub fn new(config: &Config, instance: u64, log: u64, seed: Vec<u8>) -> Self {
+    pub fn new(config: &Config, instance: u64, log: u64, seed: Option<Vec<u8>>) -> Self {
         Self {
             identity: config.identity.clone(),
             instance,
@@ -104,6 +106,8 @@ pub struct Node<W> {
     route: route::Route,
     contacts: contacts::Contacts,
     pull: Option<pull::Pull>,
+    staging: pull::Staging,
+    healing: healing::Healing,
     feeds: feed::Feeds,
     agreed: Option<clocks::Agreed>,
     recent: divergence::Recent,
@@ -131,6 +135,7 @@ impl<W: World> Node<W> {
         random: u64,
     ) -> Result<Self> {
         let ledger = Ledger::decode(restored.checkpoint, &restored.ledger)?;
+        let tail = if restored.least_image_end > 0 { Vec::new() } else { tail };
         let mut node = Self {
             world,
             group: RaftGroup::new(&settings, restored, &ledger, tail)?,
@@ -141,6 +146,8 @@ impl<W: World> Node<W> {
             route: Default::default(),
             contacts: Default::default(),
             pull: None,
+            staging: pull::Staging::new(restored),
+            healing: healing::Healing::new(restored.is_recovering, restored.least_image_end),
             feeds: Default::default(),
             agreed: None,
             recent: Default::default(),
@@ -157,6 +164,7 @@ impl<W: World> Node<W> {
         };
         node.last_token = node.draw() >> 2;
         node.check_not_barred()?;
+        node.check_can_recover()?;
         node.drive_consensus()?;
         node.campaign_if_alone()?;
         Ok(node)
@@ -164,6 +172,10 @@ impl<W: World> Node<W> {
 
     pub fn settings(&self) -> &NodeSettings {
         &self.settings
+    }
+
+    pub fn set_seed(&mut self, seed: Option<Vec<u8>>) {
+        self.settings.seed = seed;
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -204,6 +216,7 @@ impl<W: World> Node<W> {
         self.tick_contacts(was_stalled);
         if self.ticks.is_multiple_of(BEAT_TICKS) {
             self.send_beats();
+            self.ask_for_goal();
         }
         if now >= self.next_report {
             self.next_report = now + self.settings.liveness_timeout / REPORTS_PER_TIMEOUT;
@@ -237,13 +250,17 @@ impl<W: World> Node<W> {
             Message::Reply { token, reply: Reply::CaughtUp { index } } if self.towards_leader() == Some(link) => {
                 self.confirm_read(token, index);
             }
-            Message::Pull { token, after } => self.take_pull(link, token, after),
-            Message::NextPiece { token } => self.take_next_piece(link, token),
+            Message::Pull { token, after, bookmark } => self.take_pull(link, token, after, bookmark),
+            Message::NextPiece { token, staged_bytes } => self.take_next_piece(link, token, staged_bytes),
+            Message::Borrow { token, question } => self.take_question(link, token, question),
+            Message::Loan { token, answer } => self.take_loan(link, token, answer),
+            Message::Recovering { term, last_index } => voter.into_iter().for_each(|id| self.set_goal_for(link, id, term, last_index)),
+            Message::Goal { term, index } => self.take_goal(term, index),
             Message::Frames { token, term, is_at_end, entries } => {
                 self.take_frames(link, token, term, is_at_end, entries)
             }
-            Message::Piece { token, term, end, is_last, bytes } => {
-                self.take_piece(link, [token, term], end, is_last, bytes)?
+            Message::Piece { token, term, end, at, is_last, bytes } => {
+                self.take_piece(link, [token, term, at], end, is_last, bytes)?
             }
             Message::Behind { .. } | Message::Reply { .. } | Message::Answer { .. } => {}
         }
@@ -274,7 +291,8 @@ impl<W: World> Node<W> {
     pub fn done(&mut self, done: Done) -> Result<()> {
         match done {
             Done::Persisted { number } => self.persisted(number),
-            Done::Staged { token } => self.staged(token),
+            Done::Staged { token, bookmark } => self.staged(token, bookmark),
+            Done::Lent { link, token, answer } => self.lend(link, token, answer),
             Done::Installed(restored) => self.installed(&restored)?,
             Done::Read { link, found } => self.found(link, found),
             Done::LookedUp { number, findings } => self.intake.found(number, findings),
@@ -293,6 +311,7 @@ impl<W: World> Node<W> {
         while self.propose_queued()? {
             self.drive_consensus()?;
         }
+        self.end_recovery_if_due();
         self.update_route();
         self.track_progress();
         self.release_askers();

@@ -36,6 +36,7 @@ impl<W: World> Node<W> {
         // A founder whose disk was wiped while its peers were out of reach has begun a log of its own.
         let has_company = |member: &Member| member.peer.id != self.id() && member.stage != Stage::Expected;
         if peer.role == Role::Voter && self.group.is_leader() && !self.ledger.roster.members.iter().any(has_company) {
+            self.begin_recovery();
             return Err(Error::new(ErrorKind::Corrupt, format!("{error}, so this node has lost its directory")));
         }
         if self.links.can_dismiss(link) {

@@ -39,15 +39,17 @@ pub enum Write {
         vote: Option<(u64, u64)>,
         entries: Vec<Entry>,
     },
-    /// The next piece of an image. A first piece starts afresh, and a last one replaces the log.
+    /// The next piece of an image. A first piece starts afresh or goes on from the bookmark, and a last one replaces the log.
     Install {
         token: u64,
         piece: Bytes,
     },
     AbandonInstall,
+    /// Stores whether the voter may have lost frames that it has acknowledged.
+    Recovering(bool),
 }
 
-/// Each but the last is for the peer on a link, and gets one [`Done::Read`].
+/// Each is for the peer on a link. Those for its pull get one [`Done::Read`].
 #[derive(Debug)]
 pub enum Read {
     Frames {
@@ -56,8 +58,14 @@ pub enum Read {
     /// The first piece of an image that ends at what has been committed last, with the ledger as of there.
     Image {
         ledger: Vec<u8>,
+        bookmark: Bytes,
     },
     NextPiece,
+    /// Gets one [`Done::Lent`].
+    Loan {
+        token: u64,
+        question: Bytes,
+    },
     /// Lets go of whatever is kept for the link.
     Forget,
 }
@@ -69,6 +77,12 @@ pub enum Done {
     },
     Staged {
         token: u64,
+        bookmark: Bytes,
+    },
+    Lent {
+        link: LinkId,
+        token: u64,
+        answer: Bytes,
     },
     Installed(Restored),
     Read {
@@ -88,6 +102,6 @@ pub enum Fetched {
         bytes: Bytes,
         is_last: bool,
     },
-    /// Retention has overtaken the image.
+    /// Retention has overtaken the image, or damage is in the way.
     Nothing,
 }

@@ -31,17 +31,24 @@ impl Message {
             Self::Answer { sequence, outcome } => out.u8(6).u64(sequence).option(outcome, |out, it| it.encode(out)),
             Self::Call { token, call } => call.encode(out.u8(7).u64(token)),
             Self::Reply { token, reply } => reply.encode(out.u8(8).u64(token)),
-            Self::Pull { token, after } => encode_point(out.u8(9).u64(token), after),
+            Self::Pull { token, after, bookmark } => encode_point(out.u8(9).u64(token), after).bytes(bookmark),
             Self::Frames { token, term, is_at_end, entries: frames } => {
                 entries = frames;
                 let after = entries.first().map_or(0, |first| first.index - 1);
                 encode_entries(out.u8(10).words(&[token, term, after]).flag(is_at_end), &entries)
             }
-            Self::Piece { token, term, end, is_last, bytes } => {
+            Self::Piece { token, term, end, at, is_last, bytes } => {
                 bulk = Some(bytes);
-                encode_point(out.u8(11).words(&[token, term]), end).flag(is_last)
+                encode_point(out.u8(11).words(&[token, term]), end).u64(at).flag(is_last)
             }
-            Self::NextPiece { token } => out.u8(12).u64(token),
+            Self::NextPiece { token, staged_bytes } => out.u8(12).words(&[token, staged_bytes]),
+            Self::Borrow { token, question } => out.u8(13).u64(token).bytes(question),
+            Self::Loan { token, answer } => {
+                bulk = Some(answer);
+                out.u8(14).u64(token)
+            }
+            Self::Recovering { term, last_index } => out.u8(15).words(&[term, last_index]),
+            Self::Goal { term, index } => out.u8(16).words(&[term, index]),
         };
         [out.finish().into()].into_iter().chain(entries.into_iter().map(|entry| entry.body.0)).chain(bulk)
     }
@@ -81,16 +88,20 @@ impl Message {
             6 => Self::Answer { sequence: from.u64()?, outcome: from.option(Outcome::decode)? },
             7 => Self::Call { token: from.u64()?, call: Call::decode(from)? },
             8 => Self::Reply { token: from.u64()?, reply: Reply::decode(from)? },
-            9 => Self::Pull { token: from.u64()?, after: decode_point(from)? },
+            9 => Self::Pull { token: from.u64()?, after: decode_point(from)?, bookmark: message.slice_ref(from.bytes()?) },
             10 => {
                 let ([token, term, after], is_at_end) = (from.words()?, from.flag()?);
                 Self::Frames { token, term, is_at_end, entries: decode_entries(message, from, after)? }
             }
             11 => {
-                let ([token, term], end, is_last) = (from.words()?, decode_point(from)?, from.flag()?);
-                Self::Piece { token, term, end, is_last, bytes: message.slice_ref(from.0) }
+                let ([token, term], end, at, is_last) = (from.words()?, decode_point(from)?, from.u64()?, from.flag()?);
+                Self::Piece { token, term, end, at, is_last, bytes: message.slice_ref(from.0) }
             }
-            12 => Self::NextPiece { token: from.u64()? },
+            12 => Self::NextPiece { token: from.u64()?, staged_bytes: from.u64()? },
+            13 => Self::Borrow { token: from.u64()?, question: message.slice_ref(from.bytes()?) },
+            14 => Self::Loan { token: from.u64()?, answer: message.slice_ref(from.0) },
+            15 => Self::Recovering { term: from.u64()?, last_index: from.u64()? },
+            16 => Self::Goal { term: from.u64()?, index: from.u64()? },
             _ => return None,
         })
     }

@@ -45,6 +45,8 @@ pub enum Message {
     Pull {
         token: u64,
         after: Point,
+        /// How far the puller has got with an image, in case it needs one. Empty if it has no part of any.
+        bookmark: Bytes,
     },
     Frames {
         token: u64,
@@ -57,11 +59,34 @@ pub enum Message {
         token: u64,
         term: u64,
         end: Point,
+        /// The size of the pieces before it in this pull.
+        at: u64,
         is_last: bool,
         bytes: Bytes,
     },
+    /// So many bytes of pieces are written, which makes room for more.
     NextPiece {
         token: u64,
+        staged_bytes: u64,
+    },
+    /// From one node's mender to another node's files.
+    Borrow {
+        token: u64,
+        question: Bytes,
+    },
+    Loan {
+        token: u64,
+        answer: Bytes,
+    },
+    /// To the leader of this term: I may have acknowledged more than I have.
+    Recovering {
+        term: u64,
+        last_index: u64,
+    },
+    /// Its answer: vote again once you have applied this index.
+    Goal {
+        term: u64,
+        index: u64,
     },
 }
 
@@ -111,6 +136,7 @@ impl Message {
         match self {
             Self::Consensus(consensus) if consensus.kind != Kind::Append => Lane::Urgent,
             Self::Heartbeat(_) | Self::Refusal(_) | Self::Behind { .. } | Self::Alive(_) => Lane::Urgent,
+            Self::Recovering { .. } | Self::Goal { .. } => Lane::Urgent,
             // An edge's answers come by these, so they must not wait behind its requests.
             Self::Pull { .. } | Self::NextPiece { .. } | Self::Call { call: Call::CatchUp, .. } => Lane::Urgent,
             _ => Lane::Bulk,

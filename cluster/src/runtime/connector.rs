@@ -78,7 +78,7 @@ impl Connector for Opener {
         let thread = spawn_thread("hublog-node", move || agent.run(host))?;
         let attachment = Attachment { mailbox, thread: Mutex::new(Some(thread)) };
         match if is_joining { attachment.mailbox.wait_joined(timeout) } else { Ok(()) } {
-            // Failing would throw away the copy, and a large log would never be copied.
+            // The copy goes on only while the log is open.
             Err(error) if error.kind() == ErrorKind::Timeout => {
                 tracing::warn!("the replica {:?} is still being copied, and is empty until then", replica.path());
             }

@@ -6,6 +6,7 @@ use hublog_core::internal::catch_panic;
 use hublog_core::replica::{self, FrameMark};
 
 use super::agent::Agent;
+use super::borrowing::Borrowing;
 use super::warnings::Warnings;
 use super::workers::{Workers, WriteJob};
 use super::world::{OWN_LINK, RealWorld};
@@ -21,6 +22,7 @@ const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 const CHECKPOINT_WHEN_IDLE_FOR: Duration = Duration::from_millis(100);
 
 pub(super) struct Host {
+    borrowing: Borrowing,
     node: Node<RealWorld>,
     /// The mark of the last checkpoint, and when it was taken.
     checkpoint: Option<(FrameMark, Duration)>,
@@ -46,20 +48,19 @@ impl Host {
         let (workers, unchanged) = (Workers::start(replica, journal, network.waker())?, (committer.committed(), now));
         let world = RealWorld { network, workers, committer, replica: replica.clone(), for_own_handle: Vec::new() };
         let instance = replica.edge_instance().unwrap_or(config.identity.id);
-        let settings = NodeSettings::new(config, instance, replica.log_id(), replica.seed()?);
+        let settings = NodeSettings::new(config, instance, replica.log_id(), replica.seed().ok());
         replica.set_member_lease(settings.member_lease());
         let node = Node::new(world, settings, &restored, tail, now, replica::random()?)?;
-        Ok(Some(Self { node, checkpoint: None, roster: Roster::default(), unchanged, warnings: Warnings::default() }))
+        let borrowing = Borrowing::start(replica, node.world.network.waker());
+        Ok(Some(Self { borrowing, node, checkpoint: None, roster: Roster::default(), unchanged, warnings: Warnings::default() }))
     }
 
     /// Returns when the handle is closed or the node fails.
     pub fn run(mut self, agent: &Agent) -> Result<()> {
         let served = catch_panic(|| self.serve(agent));
         agent.replica.report(false, None);
-        match served.as_ref().map_err(Error::kind) {
-            Ok(()) => self.take_checkpoint(agent.now()),
-            Err(ErrorKind::Corrupt) => self.node.world.workers.write(WriteJob::MarkDamaged),
-            Err(_) => {}
+        if served.is_ok() {
+            self.take_checkpoint(agent.now());
         }
         self.node.world.network.flush();
         served
@@ -71,13 +72,17 @@ impl Host {
         self.node.opened(OWN_LINK, None, None);
         while !agent.is_closed() {
             // A vote or an acknowledgement promises what is on the disk.
-            agent.replica.check_directory()?;
+            agent.replica.check_directory().map_err(as_passing)?;
+            if agent.replica.has_mended_tail() {
+                return Err(Error::new(ErrorKind::Unavailable, "its last frames have been mended, and it starts again"));
+            }
             let (now, node) = (agent.now(), &mut self.node);
             let has_ticked = node.advance_to(now)?;
             events.drain(..).try_for_each(|event| take_event(node, event))?;
             while let Ok(result) = node.world.workers.results.try_recv() {
                 node.done(result.map_err(as_passing)?)?;
             }
+            self.borrowing.exchange(node);
             // What the handle hears may be that it has to send again.
             loop {
                 agent.mailbox.take_due(now, node.ledger().point.index, &mut messages);
@@ -110,6 +115,10 @@ impl Host {
 
     fn tick(&mut self, agent: &Agent, now: Duration) {
         report(&self.node);
+        self.node.set_damaged_file(agent.replica.damaged_file());
+        if self.node.settings().seed.is_none() {
+            self.node.set_seed(agent.replica.seed().ok());
+        }
         let mut state = agent.mailbox.lock();
         (state.live_tags, state.obstacle) = (self.node.live_tags(), self.node.last_link_failure().map(str::to_owned));
         drop(state);
@@ -147,9 +156,10 @@ fn report(node: &Node<RealWorld>) {
     replica.report(node.leads(), node.staleness());
 }
 
-/// The journal refuses a frame that was damaged on its way. Unlike a diverged history, that passes with a restart.
+/// The journal refuses a frame that was damaged on its way. Unlike a diverged history, that passes with a restart,
+/// and so does damage to the files.
 fn as_passing(error: Error) -> Error {
-    if error.kind() == ErrorKind::Diverged { Error::new(ErrorKind::Unavailable, error.to_string()) } else { error }
+    if matches!(error.kind(), ErrorKind::Diverged | ErrorKind::Corrupt) { Error::new(ErrorKind::Unavailable, error.to_string()) } else { error }
 }
 
 fn take_event(node: &mut Node<RealWorld>, event: Event) -> Result<()> {

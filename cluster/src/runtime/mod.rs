@@ -4,6 +4,7 @@
 //! runs the node. The others are its guests, over a Unix socket, and try for the lock when that closes.
 
 mod agent;
+mod borrowing;
 mod connector;
 mod enrolment;
 mod guest;

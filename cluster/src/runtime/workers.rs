@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use hublog_core::internal::{catch_panic, spawn_thread, timed};
-use hublog_core::replica::{Feed, FrameMark, Image, Journal, Question, Replica};
+use hublog_core::replica::{Feed, Findings, FrameMark, Image, Journal, Question, Replica};
 
 use crate::ledger::Entry;
 use crate::net::{LinkId, Waker};
@@ -17,13 +17,15 @@ use crate::node::{Done, Fetched, MAX_PULL_BYTES, Read, Write};
 use crate::{ErrorKind, Result};
 
 const TIDY_EVERY: Duration = Duration::from_millis(100);
+/// A lookup that meets damage waits for the mender so many times. Then the node starts again, so that another can lead.
+const LOOKUP_RETRIES: u32 = 100;
+const LOOK_UP_AGAIN_AFTER: Duration = Duration::from_millis(50);
 /// A sync is not put off for ever by writes that keep coming.
 const MAX_WRITES_PER_SYNC: usize = 1024;
 
 pub(super) enum WriteJob {
     Write(Write),
     Checkpoint(Box<FrameMark>, Vec<u8>),
-    MarkDamaged,
 }
 
 pub(super) struct ReadJob {
@@ -83,7 +85,7 @@ impl Workers {
         let (own, reader) = (reporter.clone(), replica.clone());
         workers.threads.push(spawn_thread("hublog-judge", move || {
             own.serve(&questions.1, |(number, question)| {
-                Ok(Some(Done::LookedUp { number, findings: reader.look_up(question)? }))
+                Ok(Some(Done::LookedUp { number, findings: look_up(&reader, &question, &own.is_stopping)? }))
             });
         })?);
         workers.threads.push(spawn_thread("hublog-write", move || keep_journal(journal, &writes.1, &reporter))?);
@@ -117,9 +119,7 @@ fn keep_journal(mut journal: Journal, writes: &Receiver<WriteJob>, reporter: &Re
         reporter.report(Err(error));
     }
     // The lock is held until the node has stopped, or a second one could start beside it.
-    for _ in writes.iter().filter(|job| matches!(job, WriteJob::MarkDamaged)) {
-        let _ = catch_panic(|| journal.mark_damaged());
-    }
+    writes.iter().for_each(drop);
 }
 
 fn write_until_stopped(journal: &mut Journal, writes: &Receiver<WriteJob>, reporter: &Reporter) -> Result<()> {
@@ -136,7 +136,7 @@ fn write_until_stopped(journal: &mut Journal, writes: &Receiver<WriteJob>, repor
         let first = match timed::receive(writes, tidy_at - now) {
             Ok(job) => job,
             Err(RecvTimeoutError::Timeout) => continue,
-            Err(RecvTimeoutError::Disconnected) => return journal.abandon_install(),
+            Err(RecvTimeoutError::Disconnected) => return journal.note_install(),
         };
         let mut unreported = None;
         for job in std::iter::once(first).chain(writes.try_iter().take(MAX_WRITES_PER_SYNC)) {
@@ -150,15 +150,31 @@ fn write_until_stopped(journal: &mut Journal, writes: &Receiver<WriteJob>, repor
                     unreported = Some(number);
                 }
                 WriteJob::Write(Write::Install { token, piece }) => {
-                    reporter.report(Ok(journal.install(&piece)?.map_or(Done::Staged { token }, Done::Installed)));
+                    let (restored, bookmark) = (journal.install(&piece)?, journal.bookmark()?.into());
+                    reporter.report(Ok(restored.map_or(Done::Staged { token, bookmark }, Done::Installed)));
+                    // Pieces keep coming, and would put off the note of how far they have got.
+                    if Instant::now() >= tidy_at {
+                        break;
+                    }
                 }
                 WriteJob::Write(Write::AbandonInstall) => journal.abandon_install()?,
                 WriteJob::Checkpoint(mark, ledger) => journal.checkpoint(&mark, &ledger)?,
-                WriteJob::MarkDamaged => journal.mark_damaged()?,
+                WriteJob::Write(Write::Recovering(is_recovering)) => journal.set_recovering(is_recovering)?,
             }
         }
         conclude(journal, unreported)?;
     }
+}
+
+fn look_up(replica: &Replica, question: &Question, is_stopping: &AtomicBool) -> Result<Findings> {
+    for _ in (0..LOOKUP_RETRIES).take_while(|_| !is_stopping.load(Ordering::Relaxed)) {
+        match replica.look_up(question.clone()) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => replica.suspect(&error),
+            found => return found,
+        }
+        std::thread::sleep(LOOK_UP_AGAIN_AFTER);
+    }
+    replica.look_up(question.clone())
 }
 
 fn feed(replica: &Replica, feeds: &mut BTreeMap<LinkId, (Feed, Option<Image>)>, read: ReadJob) -> Result<Option<Done>> {
@@ -176,14 +192,15 @@ fn feed(replica: &Replica, feeds: &mut BTreeMap<LinkId, (Feed, Option<Image>)>, 
             let read = feed.read(replica, after, MAX_PULL_BYTES, |frame| entries.push(Entry::copy_of(frame)));
             read.map(|()| Fetched::Frames(entries))
         }
-        Read::Image { ledger } => Image::new(replica, committed, ledger).and_then(|new| next_piece(image, new)),
+        Read::Loan { token, question } => return Ok(Some(Done::Lent { link, token, answer: replica.lend(&question).into() })),
+        Read::Image { ledger, bookmark } => Image::resume(replica, committed, ledger, &bookmark).and_then(|new| next_piece(image, new)),
         Read::NextPiece => image.take().map_or(Ok(Fetched::Nothing), |sending| next_piece(image, sending)),
     };
-    match found {
-        Err(error) if error.kind() == ErrorKind::Corrupt => Err(error),
-        found => {
-            let found = found.inspect_err(|error| tracing::warn!("a replica could not be fed: {error}"));
-            Ok(Some(Done::Read { link, found: found.unwrap_or(Fetched::Nothing) }))
-        }
+    match &found {
+        // The mender tells of it, and the puller asks again.
+        Err(error) if error.kind() == ErrorKind::Corrupt => replica.suspect(error),
+        Err(error) => tracing::warn!("a replica could not be fed: {error}"),
+        Ok(_) => {}
     }
+    Ok(Some(Done::Read { link, found: found.unwrap_or(Fetched::Nothing) }))
 }

@@ -1,12 +1,15 @@
 //! Random faults of the network and of processes, at once and under load. `cargo xtask cluster-chaos` runs more rounds.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
 use hublog_cluster::config::InitOptions;
 
-use crate::rig::{Case, Cluster, Fleet, Switch, VOTERS, eventually, setting};
+use crate::rig::{Case, Cluster, Fleet, Switch, VOTERS, await_sound, eventually, guest, segments, setting};
 
 const NODES: [&str; 4] = ["a", "b", "c", "edge"];
 const ROUNDS_IN_CI: u64 = 3;
@@ -53,11 +56,14 @@ enum Fault {
     PowerCut,
     PowerCutOnAll,
     HandOver,
+    /// On every node, each in another record.
+    Damage,
+    DamageAndKillAll,
 }
 
-const FAULTS: [Fault; 9] = {
+const FAULTS: [Fault; 12] = {
     use Fault::*;
-    [Kill, Kill, KillAll, Pause, Pause, FailSyncs, PowerCut, PowerCutOnAll, HandOver]
+    [Kill, Kill, KillAll, Pause, Pause, FailSyncs, PowerCut, PowerCutOnAll, HandOver, Damage, Damage, DamageAndKillAll]
 };
 
 /// Both ways between these nodes and all others.
@@ -94,8 +100,36 @@ fn disrupt(switch: &Switch, outage: Outage, victim: &'static str) -> Vec<&'stati
     if outage == Outage::Lossy { Vec::new() } else { others }
 }
 
+/// Flips a bit in a recent record whose number leaves this remainder, and one in a packed segment if it may.
+fn damage(directory: &Path, remainder: usize, may_strike_packs: bool) {
+    let (mut records, mut packs) = (Vec::new(), Vec::new());
+    // Retention and packing go on, so the files are held open.
+    for (path, file) in segments(directory).into_iter().filter_map(|it| Some((it.clone(), File::options().write(true).open(it).ok()?))) {
+        let (bytes, file) = (std::fs::read(path).unwrap_or_default(), std::rc::Rc::new(file));
+        if bytes.get(13) == Some(&0x80) {
+            packs.push((file, bytes.len() / 2, bytes[bytes.len() / 2]));
+            continue;
+        }
+        for at in (0..bytes.len().saturating_sub(40)).filter(|&at| bytes[at..].starts_with(b"history")) {
+            let text = String::from_utf8_lossy(&bytes[at..at + 40]);
+            let digits = text.split_once(' ').and_then(|(_, rest)| rest.split(|it: char| !it.is_ascii_digit()).next());
+            if digits.and_then(|it| it.parse::<usize>().ok()).is_some_and(|number| number % NODES.len() == remainder) {
+                records.push((file.clone(), at, bytes[at]));
+            }
+        }
+    }
+    // Damage to the very last frames cannot be told from a torn write.
+    for (file, at, byte) in records.iter().rev().nth(8).into_iter().chain(packs.last().filter(|_| may_strike_packs)) {
+        file.write_all_at(&[byte ^ 1], *at as u64).unwrap();
+    }
+}
+
 fn inflict(fleet: &mut Fleet, fault: Fault, victim: &str) {
     match fault {
+        Fault::Damage | Fault::DamageAndKillAll => {
+            fleet.kill(if fault == Fault::Damage { &[] } else { &NODES });
+            NODES.iter().enumerate().for_each(|(nth, &name)| damage(&fleet.directory(name), nth, name == victim));
+        }
         Fault::Kill => fleet.kill(&[victim]),
         Fault::KillAll => fleet.kill(&NODES),
         Fault::Pause => fleet.node(victim).freeze(),
@@ -161,6 +195,11 @@ impl Campaign {
 
         let kinds = outage.map(|it| format!("{it:?}")).into_iter().chain(fault.map(|it| format!("{it:?}")));
         kinds.for_each(|kind| *self.inflicted.entry(kind).or_default() += 1);
+        // More damage could strike the last copy of a record.
+        if matches!(fault, Some(Fault::Damage | Fault::DamageAndKillAll)) {
+            let logs = NODES.map(|name| guest(&fleet.directory(name)));
+            logs.iter().for_each(await_sound);
+        }
         // Otherwise the next fault meets nodes that are still recovering.
         if self.draw(3) > 0 {
             fleet.await_progress(&NODES);
@@ -182,6 +221,7 @@ fn random_faults_leave_a_sound_history() {
         if nth % 2 == 0 {
             fleet.settings = vec!["segment_bytes 16384".to_owned(), "max_records 400".to_owned()];
         }
+        fleet.has_chores = true;
         fleet.start_working(&NODES);
         let span = first..rounds.min(first + ROUNDS_PER_CLUSTER);
         span.clone().for_each(|round| campaign.play_round(&mut fleet, round));

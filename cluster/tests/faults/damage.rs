@@ -1,21 +1,13 @@
 //! A voter's files are damaged while it is one of the two that have the latest records.
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use hublog_core::{ErrorKind, Query};
+use hublog_core::Query;
 
-use crate::rig::puppet::Reply;
 use crate::rig::*;
 
 const RECORDS: usize = 60;
-
-fn flip(path: &Path, at: u64) {
-    let (file, mut byte) = (File::options().read(true).write(true).open(path).unwrap(), [0]);
-    file.read_exact_at(&mut byte, at).unwrap();
-    file.write_all_at(&[byte[0] ^ 1], at).unwrap();
-}
 
 fn flip_in(directory: &Path, record: &str) {
     let (path, at) = locate(directory, record).unwrap();
@@ -29,18 +21,17 @@ fn cut_off_the_last(directory: &Path) {
 
 type Harm = fn(&Path);
 
-const HARMS: [(&str, Harm); 7] = [
+const HARMS: [(&str, Harm); 6] = [
     ("a bit of an old record", |directory| flip_in(directory, "the-first")),
     ("a bit of the last record", |directory| flip_in(directory, "the-last")),
     ("a truncation", cut_off_the_last),
     ("a missing segment", |directory| fs::remove_file(&segments(directory)[1]).unwrap()),
     ("a missing last segment", |directory| fs::remove_file(segments(directory).last().unwrap()).unwrap()),
     ("a bit of the ledger", |directory| ["ledger.0", "ledger.1"].iter().for_each(|it| flip(&directory.join(it), 90))),
-    ("a wiped disk", |directory| fs::remove_dir_all(directory).unwrap()),
 ];
 
 #[test]
-fn a_damaged_voter_says_so_and_harms_no_healthy_copy() {
+fn a_damaged_voter_harms_no_healthy_copy_and_is_mended() {
     let mut fleet = Fleet::new(Cluster::of(&VOTERS));
     fleet.settings = vec!["segment_bytes 4096".to_owned()];
     fleet.start(&VOTERS);
@@ -61,22 +52,19 @@ fn a_damaged_voter_says_so_and_harms_no_healthy_copy() {
         VOTERS.iter().for_each(|name| copy_directory(&kept.path().join(name), &fleet.directory(name)));
         harm(&fleet.directory("c"));
         // With the node that lacks the records, it would be a majority.
-        fleet.start(&["b"]);
-        let (mut c, open) = fleet.prepare("c");
-        let replies = [&*open, "catch_up"].into_iter().map(|command| (c.send(command), c.reply()).1);
-        let refusal = replies.into_iter().find(|reply| *reply != Reply::Done(0));
-        let names_the_remedy = |error: &str| error.starts_with("corrupt") && error.contains("hublog cluster remove");
-        assert!(matches!(&refusal, Some(Reply::Failed(error)) if names_the_remedy(error)), "{refusal:?}");
-
+        fleet.start(&["b", "c"]);
+        // Time for an election, if it were to vote.
+        std::thread::sleep(std::time::Duration::from_secs(1));
         fleet.start(&["a"]);
-        let [a, b] = ["a", "b"].map(|name| guest(&fleet.directory(name)));
-        assert_same([&a, &b]);
-        assert_eq!(texts(&b, Query::new()).len(), RECORDS);
-        c.kill();
-        let (mut c, open) = fleet.prepare("c");
-        c.assert_refused(&open, ErrorKind::Corrupt);
+        let logs = VOTERS.map(|name| guest(&fleet.directory(name)));
+        await_mended(&logs);
+        assert_eq!(texts(&logs[1], Query::new()).len(), RECORDS);
     }
 
+    fleet.kill(&["c"]);
+    fs::remove_dir_all(fleet.directory("c")).unwrap();
+    let (mut c, open) = fleet.prepare("c");
+    c.assert_refused(&open, hublog_core::ErrorKind::Corrupt);
     let admin = fleet.cluster.admin();
     admin.remove("c").unwrap();
     admin.add("c", &fleet.cluster.address("c")).unwrap();

@@ -12,7 +12,7 @@ use crate::simulation::{Climate, Event, SECOND, Simulation};
 const SEEDS_IN_CI: u64 = 200;
 const MAX_FAILURES: usize = 5;
 /// Without these, a campaign that passes would prove little.
-const MUST_REACH: [&str; 24] = [
+const MUST_REACH: [&str; 32] = [
     "re-election",
     "hand-over",
     "tail cut",
@@ -28,6 +28,14 @@ const MUST_REACH: [&str; 24] = [
     "disk wiped",
     "disk rolled back",
     "lost data detected",
+    "damage on every voter",
+    "frame mended",
+    "damage stops a pull",
+    "acknowledged frames lost",
+    "voter recovers",
+    "ledger replaced",
+    "log renewed",
+    "image resumed",
     "clock a year ahead",
     "answer",
     "answer forgotten",
@@ -55,7 +63,7 @@ fn run(seed: u64) -> Simulation {
     simulation.is_busy = true;
     simulation.run_for(calm + 7 * SECOND);
     // An order or a lost disk may yet leave fewer voters.
-    if simulation.operator.is_idle() && simulation.random.percent(50) {
+    if simulation.operator.is_idle() && simulation.is_undamaged() && simulation.random.percent(50) {
         let minority = simulation.draw_minority();
         if !minority.is_empty() {
             simulation.check_service_without(&minority);

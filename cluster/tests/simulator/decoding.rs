@@ -12,13 +12,20 @@ use crate::random::Random;
 use crate::scenarios::formed;
 use crate::simulation::{SECOND, peer};
 
-const MESSAGE_TYPES: usize = 13;
+const MESSAGE_TYPES: usize = 17;
 
 /// What the nodes of a busy cluster really say: one message of each type and size.
 fn samples() -> Vec<Bytes> {
     let mut cluster = formed(0, 3, 1);
     (cluster.network.wiretap, cluster.is_busy) = (Some(Vec::new()), true);
     cluster.call(admin(), 0, 0, vec![Message::Call { token: 1, call: Call::Status }, Message::Behind { term: 1 }]);
+    let healing = [
+        Message::Borrow { token: 1, question: "question".into() },
+        Message::Loan { token: 1, answer: "answer".into() },
+        Message::Recovering { term: 1, last_index: 2 },
+        Message::Goal { term: 1, index: 2 },
+    ];
+    cluster.call(admin(), 0, 0, healing.into());
     cluster.add_voter();
     cluster.order(Call::Transfer { name: peer(1).name });
     cluster.remove(2);

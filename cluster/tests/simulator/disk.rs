@@ -1,6 +1,6 @@
 //! A replica's directory, with the rules that the real journal enforces.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use bytes::Bytes;
 use hublog_cluster::ledger::{Entry, Ledger};
@@ -16,6 +16,7 @@ pub enum Step {
     Report(u64),
     Install(u64, Bytes),
     AbandonInstall,
+    Recovering(bool),
     Checkpoint(Point, Vec<u8>),
 }
 
@@ -30,6 +31,7 @@ impl Step {
             }
             Write::Install { token, piece } => vec![Self::Install(token, piece)],
             Write::AbandonInstall => vec![Self::AbandonInstall],
+            Write::Recovering(is_recovering) => vec![Self::Recovering(is_recovering)],
         }
     }
 }
@@ -37,6 +39,7 @@ impl Step {
 const BEGIN: u8 = 0;
 const FRAMES: u8 = 1;
 const END: u8 = 2;
+const RESUME: u8 = 3;
 
 #[derive(Clone, Default)]
 pub struct Disk {
@@ -50,6 +53,14 @@ pub struct Disk {
     /// Readers see the frames up to here. It outlasts a process, but a power cut can set it back to the checkpoint.
     pub shown: u64,
     staged: Option<Vec<Entry>>,
+    /// The indexes of committed frames that cannot be read.
+    pub damaged: BTreeSet<u64>,
+    /// The frames that damage last cut off.
+    pub lost: Vec<Entry>,
+    pub is_recovering: bool,
+    pub has_lost_ledger: bool,
+    /// It has damage that only an image mends.
+    pub needs_renewal: bool,
 }
 
 impl Disk {
@@ -68,13 +79,21 @@ impl Disk {
     }
 
     pub fn restored(&self) -> Restored {
-        let (term, vote, checkpoint) = (self.term, self.vote, self.checkpoint);
-        Restored { term, vote, checkpoint, ledger: self.ledger.clone(), commit: self.shown }
+        let Self { term, vote, checkpoint, is_recovering, .. } = *self;
+        let empty = Restored { term, vote, is_recovering, bookmark: self.bookmark(), ..Restored::default() };
+        match self.has_lost_ledger {
+            true => Restored { least_image_end: self.shown, ..empty },
+            false => Restored { checkpoint, ledger: self.ledger.clone(), commit: self.shown, ..empty },
+        }
+    }
+
+    /// The number of frames that are staged.
+    fn bookmark(&self) -> Vec<u8> {
+        self.staged.as_ref().map_or(Vec::new(), |staged| (staged.len() as u64).to_le_bytes().into())
     }
 
     /// What a new process finds after the checkpoint.
     pub fn recover(&mut self) -> Vec<Entry> {
-        self.staged = None;
         self.frames[self.checkpoint.index as usize..].to_vec()
     }
 
@@ -98,6 +117,7 @@ impl Disk {
             Step::Report(number) => return Some(Done::Persisted { number }),
             Step::Install(token, piece) => return Some(self.install(token, &piece)),
             Step::AbandonInstall => self.staged = None,
+            Step::Recovering(is_recovering) => self.is_recovering = is_recovering,
             Step::Checkpoint(point, ledger) if point.index > self.checkpoint.index => {
                 self.boundary = self.boundary.max(point.index.saturating_sub(retained_frames));
                 (self.checkpoint, self.ledger) = (point, ledger);
@@ -108,36 +128,41 @@ impl Disk {
     }
 
     /// The pieces of an image that ends at a committed point.
-    pub fn image(&self, end: Point, ledger: &[u8], frames_per_piece: usize) -> VecDeque<Bytes> {
-        let frames = self.frames[..end.index as usize].chunks(frames_per_piece).map(|entries| {
+    pub fn image(&self, end: Point, ledger: &[u8], bookmark: &[u8], frames_per_piece: usize) -> VecDeque<Bytes> {
+        let staged = Decoder(bookmark).u64().filter(|&staged| staged <= end.index);
+        let first = if staged.is_some() { [&[RESUME], bookmark].concat() } else { vec![BEGIN] };
+        let frames = self.frames[staged.unwrap_or(0) as usize..end.index as usize].chunks(frames_per_piece).map(|entries| {
             let parts = Message::Frames { token: 0, term: 0, is_at_end: false, entries: entries.to_vec() }.encode();
             [Bytes::from_static(&[FRAMES])].into_iter().chain(parts).collect::<Vec<_>>().concat()
         });
         let words = [end.index, end.term, end.offset, end.timestamp, self.boundary];
         let last = Encoder::default().u8(END).words(&words).raw(ledger).finish();
-        [vec![BEGIN]].into_iter().chain(frames).chain([last]).map(Bytes::from).collect()
+        [first].into_iter().chain(frames).chain([last]).map(Bytes::from).collect()
     }
 
     fn install(&mut self, token: u64, piece: &Bytes) -> Done {
         if piece[0] == BEGIN {
             self.staged = Some(Vec::new());
-            return Done::Staged { token };
         }
+        assert!(piece[0] != RESUME || piece[1..] == self.bookmark(), "an image goes on from elsewhere");
         let staged = self.staged.as_mut().expect("a piece comes without the first");
         if piece[0] == FRAMES {
             let Some(Message::Frames { entries, .. }) = Message::decode(&piece.slice(1..)) else { unreachable!() };
             assert_eq!(entries[0].index, staged.len() as u64 + 1, "a piece comes out of turn");
             staged.extend(entries);
-            return Done::Staged { token };
+        }
+        if piece[0] != END {
+            return Done::Staged { token, bookmark: self.bookmark().into() };
         }
         let mut from = Decoder(&piece[1..]);
         let [index, term, offset, timestamp, boundary] = from.words().unwrap();
         assert_eq!(index, staged.len() as u64, "an image lacks a piece");
-        assert!(index > self.shown, "an image ends before what readers have seen");
+        assert!(index >= self.shown, "an image ends before what readers have seen");
         assert!(term <= self.term, "an image is stored before its term");
         self.frames = self.staged.take().unwrap();
         (self.checkpoint, self.ledger) = (Point { index, term, offset, timestamp }, from.0.to_vec());
         (self.shown, self.boundary) = (index, boundary);
+        (self.damaged, self.has_lost_ledger, self.needs_renewal) = Default::default();
         Done::Installed(self.restored())
     }
 

@@ -28,14 +28,15 @@ pub enum Fault {
     Remove,
     Transfer,
     AddEdge,
+    Damage,
 }
 
 impl Fault {
-    pub const ALL: [Self; 17] = {
+    pub const ALL: [Self; 18] = {
         use Fault::*;
         [
             Kill, PowerCut, Blackout, Pause, Isolate, Split, OneWay, SlowLine, Reset, ClockStep, FastClock, Wipe,
-            RollBack, Add, Remove, Transfer, AddEdge,
+            RollBack, Add, Remove, Transfer, AddEdge, Damage,
         ]
     };
 }
@@ -99,11 +100,12 @@ impl Simulation {
                 (self.fast_clock, self.machines[at].clock_error) = (Some(at), YEAR as i64);
             }
             Fault::Wipe => self.wipe(at, duration),
-            Fault::RollBack => self.roll_back(at),
+            Fault::Damage => self.damage(at, duration),
+            Fault::RollBack if self.is_undamaged() => self.roll_back(at),
             Fault::Add if has_room && self.operator.is_idle() && self.oracle.roster().members.len() < 6 => {
                 self.add_voter();
             }
-            Fault::Remove if self.operator.is_idle() && self.can_do_without(at) && members.contains(&at) => {
+            Fault::Remove if self.is_undamaged() && self.operator.is_idle() && self.can_do_without(at) && members.contains(&at) => {
                 self.remove(at);
             }
             Fault::Transfer if self.operator.is_idle() => {
@@ -146,10 +148,10 @@ impl Simulation {
     }
 
     /// Whether the others could do without a member for good, whichever of them lose power.
-    fn can_spare_one(&self) -> bool {
+    pub fn can_spare_one(&self) -> bool {
         let (voters, changed_at) = (self.oracle.voters(), self.oracle.last_change.0);
         let knows = |&at: &usize| self.machines[at].disk.as_ref().is_some_and(|it| it.checkpoint.index >= changed_at);
-        self.operator.is_idle() && voters.len() >= 3 && voters.iter().all(knows)
+        self.operator.is_idle() && self.is_undamaged() && voters.len() >= 3 && voters.iter().all(knows)
     }
 
     pub fn wipe(&mut self, at: usize, duration: u64) {

@@ -50,6 +50,7 @@ impl Simulation {
             let all_vote = it.oracle.roster().members.iter().all(|member| member.stage == Stage::Voter);
             all_vote && it.operator.is_idle() && it.members().iter().all(|&at| it.machines[at].shown() > 0)
         });
+        self.run_until("all damage is mended", |it| it.is_undamaged());
         self.run_until("every request has ended", |it| it.history.operations.values().all(|it| it.verdict.is_some()));
         let guests: Vec<_> = self.members().into_iter().map(|at| self.guest_on(at)).collect();
         guests.iter().for_each(|&guest| self.catch_up(guest));

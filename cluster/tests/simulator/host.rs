@@ -62,6 +62,7 @@ impl Simulation {
     }
 
     fn tick(&mut self, at: usize) {
+        self.mend(at);
         self.run_node(at);
         let (now, shown) = (self.now, self.machines[at].shown());
         let Some(process) = &mut self.machines[at].process else { return };
@@ -153,7 +154,15 @@ impl Simulation {
         for _ in 0..steps {
             let (step, retained) = (self.process(at).writes.pop_front().unwrap(), self.climate.retained_frames);
             let (is_cut, had) = (matches!(step, Step::CutFrom(_)), self.disk(at).last_index());
-            let result = self.disk(at).perform(step, retained);
+            let disk = self.disk(at);
+            let before = [disk.is_recovering, disk.has_lost_ledger, disk.needs_renewal];
+            let result = disk.perform(step, retained);
+            let after = [disk.is_recovering, disk.has_lost_ledger, disk.needs_renewal];
+            for (nth, what) in ["voter recovers", "ledger replaced", "log renewed"].into_iter().enumerate() {
+                if before[nth] && !after[nth] {
+                    self.reach(at, what);
+                }
+            }
             if is_cut && self.disk(at).last_index() < had {
                 self.reach(at, "tail cut");
             }
@@ -172,13 +181,25 @@ impl Simulation {
         let most = self.random.pick(&[3, 20, 200]);
         let found = match job {
             Read::Forget => return drop(self.process(at).images.remove(&link)),
+            Read::Loan { token, question } => {
+                let answer = self.lend(at, &question);
+                return self.give(at, Input::Done(Done::Lent { link, token, answer }));
+            }
+            Read::Frames { .. } | Read::Image { .. } if !self.disk(at).damaged.is_empty() => {
+                self.reach(at, "damage stops a pull");
+                Fetched::Nothing
+            }
+            Read::Image { .. } if self.disk(at).needs_renewal => Fetched::Nothing,
             Read::Frames { after } => {
                 self.reach(at, "pull from the disk");
                 Fetched::Frames(self.disk(at).frames_after(after.index, most))
             }
             Read::Image { .. } if self.disk(at).boundary > committed.index => Fetched::Nothing,
-            Read::Image { ledger } => {
-                let image = self.disk(at).image(committed, &ledger, most.max(committed.index as usize / 4));
+            Read::Image { ledger, bookmark } => {
+                if bookmark.iter().any(|&byte| byte != 0) {
+                    self.reach(at, "image resumed");
+                }
+                let image = self.disk(at).image(committed, &ledger, &bookmark, most.max(committed.index as usize / 4));
                 self.process(at).images.insert(link, image);
                 self.next_piece(at, link)
             }

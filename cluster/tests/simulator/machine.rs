@@ -139,7 +139,7 @@ impl Simulation {
             election_timeout: Duration::from_micros(ELECTION_TIMEOUT),
             liveness_timeout: Duration::from_secs(4),
             log: LOG,
-            seed: Vec::new(),
+            seed: Some(Vec::new()),
             window_bytes: self.climate.window_bytes.clone(),
             pull_patience: Duration::from_micros(self.climate.pull_patience),
         }

@@ -3,6 +3,7 @@
 mod campaign;
 mod client;
 mod clocks;
+mod damage;
 mod decoding;
 mod disk;
 mod faults;

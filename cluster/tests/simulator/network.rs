@@ -129,8 +129,8 @@ impl Simulation {
             return;
         }
         let mishaps = if self.is_local(link) { 0 } else { self.climate.mishaps };
-        // Pieces have no numbers: they rely on the link, and the journal refuses an image that does not add up.
-        let may_repeat = !matches!(message, Message::Pull { .. } | Message::Piece { .. } | Message::NextPiece { .. });
+        // A pull that is repeated begins a second image under one token, whose pieces could pass for the first's.
+        let may_repeat = !matches!(message, Message::Pull { .. });
         let (lane, bytes) = (message.lane(), Bytes::from(message.encode().collect::<Vec<_>>().concat()));
         assert!(lane == Lane::Bulk || bytes.len() <= MAX_URGENT_BYTES);
         self.network.wiretap.iter_mut().for_each(|wiretap| wiretap.push(bytes.clone()));

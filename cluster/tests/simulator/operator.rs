@@ -160,6 +160,7 @@ impl Simulation {
                 }
             }
             _ if self.machines[at].shown() > lost_index
+                && self.is_undamaged()
                 && self.oracle.roster().stage_of(id_of(at)) == Some(Stage::Voter) =>
             {
                 self.reach(at, "lost data fetched again");

@@ -115,6 +115,9 @@ impl Simulation {
             _ => return,
         };
         assert!(!self.machines[at].is_edge(), "the edge n{at} takes part in the consensus");
+        if message.kind == Kind::Vote || (message.kind == Kind::VoteReply && message.rejection.is_none()) {
+            self.check_can_vouch(at);
+        }
         let has_voted = |id| disk.term > message.term || (disk.term, disk.vote) == (message.term, id);
         match message.kind {
             Kind::Vote => assert!(has_voted(id_of(at)), "n{at} stands before its vote is stored"),

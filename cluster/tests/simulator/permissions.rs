@@ -46,7 +46,7 @@ fn orders() -> [Message; 4] {
 }
 
 fn pull() -> Message {
-    Message::Pull { token: 1, after: Point::default() }
+    Message::Pull { token: 1, after: Point::default(), bookmark: Bytes::new() }
 }
 
 /// Says something to the leader, which has to close the link and carry on as before. Returns the kind of its refusal.
@@ -75,6 +75,8 @@ fn an_edge_can_neither_vote_nor_administer() {
         Message::Request(Request { stamp, previous: 0, since: u64::MAX, payload: Bytes::new() }),
         call(Call::Status),
         Message::Behind { term: 99 },
+        Message::Recovering { term: 99, last_index: 0 },
+        Message::Goal { term: 99, index: 0 },
         Message::Alive(presence),
         Message::Answer { sequence: 1, outcome: None },
     ];
@@ -93,7 +95,7 @@ fn a_voter_cannot_administer_and_an_operator_cannot_vote_read_or_append() {
     }
     let stamp = RequestId { session: 1, sequence: 1, unsettled: 0 };
     let request = Message::Request(Request { stamp, previous: 0, since: 1, payload: Bytes::new() });
-    for message in [beat(LOG), consensus(Kind::Vote), pull(), request, call(Call::Join { admission: 1 })] {
+    for message in [beat(LOG), consensus(Kind::Vote), pull(), Message::Borrow { token: 1, question: Bytes::new() }, request, call(Call::Join { admission: 1 })] {
         assert_eq!(turned_away(&mut cluster, &admin(), vec![message]), Some(ErrorKind::Unauthorized));
     }
     cluster.heal_and_check();

@@ -196,31 +196,11 @@ pub(crate) fn refuse_damaged_epochs(layout: &Layout, epochs: &Epochs) -> Result<
     refuse(of_epochs(layout, epochs))
 }
 
-/// A check that does not grow with the log's bytes: the last two segments in full, and the size of every other.
-pub(crate) fn refuse_damaged_segments(segments: &SegmentSource, view: &View) -> Result<()> {
-    for number in view.boundary.segment()..=view.head.tail.segment() {
-        let bounds = segments.bounds(view, number)?;
-        let size_bytes = segments.layout.segment(number).size_bytes().unwrap_or(0);
-        let is_short = if bounds.is_packed {
-            Pack::open(segments, number).is_err()
-        } else {
-            size_bytes < bounds.end.position.byte() as u64
-        };
-        if number + 1 >= view.head.tail.segment() || is_short {
-            refuse(Survey::of(segments, view, number)?.damage(segments))?;
-        }
-    }
-    Ok(())
-}
-
-/// What, beside its records, would keep a replica's node from starting.
+/// Whether a replica's node would need an image to start.
 pub(super) fn of_node(segments: &SegmentSource) -> Result<Option<Damage>> {
     let (layout, manifest) = (&segments.layout, ManifestFile(File::open_to_read(&segments.layout.manifest())?));
     loop {
         let membership = manifest.read()?.membership;
-        if membership.is_damaged {
-            return Ok(Some(Damage::without_loss(&layout.manifest(), 0, "the node found damage, and has stopped")));
-        }
         match ledger::read(segments, &membership) {
             // A running node has moved on, and is writing this file again.
             Err(_) if manifest.read()?.membership != membership => {}

@@ -15,7 +15,7 @@ mod verify;
 pub use backup::BackupReport;
 pub(crate) use backup::backup;
 pub use damage::Damage;
-pub(crate) use damage::{refuse_damaged_epochs, refuse_damaged_segments};
+pub(crate) use damage::refuse_damaged_epochs;
 pub(crate) use offline::Offline;
 pub use repair::{RepairMode, RepairReport, repair};
 pub(crate) use restamp::restamp;

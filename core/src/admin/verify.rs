@@ -65,6 +65,11 @@ pub(crate) fn verify(reads: &ReadView, progress: &mut dyn FnMut(Progress)) -> Re
             .damage
             .extend(damaged_runs()?.into_iter().filter(|found| first_look.contains(found)).map(|(_, damage)| damage));
     }
+    if let Some(first) = report.damage.first() {
+        // The background looks at this one at once, and finds the others by a pass of its own.
+        reads.control().scrub_at().set(0);
+        reads.store.suspect_file(&first.path);
+    }
     for span in Span::list(layout)?.into_iter().filter(|span| span.is_within(&view)) {
         if is_retained(span.first) && !reads.indexes.verify(segments, &view, span)? && is_retained(span.first) {
             report.damaged_indexes.push(span.path(layout).path().to_owned());

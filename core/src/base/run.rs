@@ -59,6 +59,12 @@ impl Run {
         Ok(Self { name, weight_bytes, path, inode, log, file, table, shortcut })
     }
 
+    /// The size of the contents, if this is the sound header of the run with this name.
+    pub fn content_bytes(segments: &SegmentSource, name: RunName, header: &[u8]) -> Option<u64> {
+        let [log, start, end, size_bytes] = block::decode(MAGIC, header, segments.layout.root()).ok()??;
+        ([log, start, end] == [segments.identity.log.0, name.start, name.end]).then_some(size_bytes)
+    }
+
     pub fn keys(&self) -> u64 {
         self.table.keys
     }

@@ -59,11 +59,13 @@ impl FrameHeader {
 
     /// The intact header at `position` of `segment`, if there is one. The frame may reach past `segment`.
     pub fn read(segment: &[u8], identity: Identity, position: Position) -> Result<Option<Self>> {
-        let Some(header) =
-            header_bytes(segment, position.byte()).and_then(|size| segment[position.byte()..].get(..size))
-        else {
-            return Ok(None);
-        };
+        Self::read_from(segment.get(position.byte()..).unwrap_or_default(), identity, position)
+    }
+
+    /// The same, given the bytes from `position` on.
+    #[inline]
+    pub fn read_from(bytes: &[u8], identity: Identity, position: Position) -> Result<Option<Self>> {
+        let Some(header) = header_bytes(bytes, 0).and_then(|size| bytes.get(..size)) else { return Ok(None) };
         let size_bytes = u32_at(header, 12) as usize;
         if u32_at(header, 4) != checksum(header, identity, position) || size_bytes < header.len() {
             return Ok(None);

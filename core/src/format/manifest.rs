@@ -11,7 +11,7 @@ const WORDS: usize = 11 + Tail::WORDS + Mark::WORDS;
 const NAME_WORDS: usize = 8;
 /// A replica's manifest goes on for these.
 const REPLICA_WORDS: usize = 5 + NAME_WORDS;
-/// The flags of a replica: `is_cutting`, `is_damaged` and `ledger_slot`.
+/// The flags of a replica: `is_cutting`, `is_recovering` and `ledger_slot`.
 const FLAGS: [u64; 3] = [1, 2, 4];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +37,8 @@ pub(crate) struct Membership {
     pub durable: Position,
     /// Everything after `durable` is being erased.
     pub is_cutting: bool,
-    pub is_damaged: bool,
+    /// The voter has lost frames that it may have acknowledged, and has not caught up from a leader since.
+    pub is_recovering: bool,
     /// Which of the two ledger files goes with `commit`.
     pub ledger_slot: bool,
     pub name: [u64; NAME_WORDS],
@@ -55,7 +56,7 @@ impl Membership {
     }
 
     fn replica_words(&self) -> Vec<u64> {
-        let flags = u64::from(self.is_cutting) | u64::from(self.is_damaged) << 1 | u64::from(self.ledger_slot) << 2;
+        let flags = u64::from(self.is_cutting) | u64::from(self.is_recovering) << 1 | u64::from(self.ledger_slot) << 2;
         let own = [self.commit_term, self.cluster as u64, (self.cluster >> 64) as u64, self.durable.0, flags];
         if self.role == Role::Standalone { Vec::new() } else { [&own[..], &self.name].concat() }
     }
@@ -66,9 +67,9 @@ impl Membership {
         if flags & !FLAGS.iter().sum::<u64>() != 0 {
             return None;
         }
-        let [is_cutting, is_damaged, ledger_slot] = FLAGS.map(|flag| flags & flag != 0);
+        let [is_cutting, is_recovering, ledger_slot] = FLAGS.map(|flag| flags & flag != 0);
         let (cluster, durable) = (u128::from(high) << 64 | u128::from(low), Position(durable));
-        Some(Self { commit_term, cluster, durable, is_cutting, is_damaged, ledger_slot, name, ..self })
+        Some(Self { commit_term, cluster, durable, is_cutting, is_recovering, ledger_slot, name, ..self })
     }
 }
 

@@ -158,6 +158,14 @@ impl Log {
         if store.control.sync_failed().get() { Err(store.syncer().failure()) } else { Ok(()) }
     }
 
+    /// Up to five files that are known to be damaged; how many this handle has seen mended, and the bytes that it has scrubbed.
+    #[doc(hidden)]
+    pub fn healing(&self) -> Result<(Vec<PathBuf>, u64, u64)> {
+        let (store, mending) = (&self.reads()?.store, &self.engine()?.maintainer.mending);
+        let files = store.control.damaged_parts().into_iter().map(|part| store.location_of(part).path().to_owned());
+        Ok((files.collect(), mending.mended_parts.load(Ordering::Relaxed), mending.scrubbed_bytes.load(Ordering::Relaxed)))
+    }
+
     /// This handle's counters. They start again in the child of a `fork`.
     pub fn metrics(&self) -> Result<Metrics> {
         let watcher = &self.engine()?.watcher;

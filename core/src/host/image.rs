@@ -5,10 +5,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::bookmark::{Bookmark, Origin, Reached, fingerprint};
 use super::feed::{damaged, verify};
 use super::{FrameMark, Replica};
 use crate::base::{Chain, RunName};
 use crate::format::codec::{Decoder, Encoder};
+use crate::format::frame::{Frame, FrameHeader};
 use crate::format::{BaseMark, MAX_TOTAL, Mark, Position, SegmentNumber, frame};
 use crate::index::checked_file::is_sound;
 use crate::store::{Bounds, Pack, SegmentMap, View};
@@ -25,6 +29,12 @@ pub(super) enum Piece<'a> {
     Begin {
         boundary: Mark,
         base: BaseMark,
+        origin: Origin,
+    },
+    /// In place of the beginning: the pieces go on from this bookmark, or from the start of its segment.
+    Resume {
+        rewinds: bool,
+        bookmark: &'a [u8],
     },
     Run {
         name: RunName,
@@ -54,8 +64,9 @@ impl<'a> Piece<'a> {
     fn encode(&self) -> Vec<u8> {
         let mut out = Encoder::default();
         match self {
-            Self::Begin { boundary, base } => {
-                out.u8(0).words(&boundary.to_words()).words(&[base.offset, base.keyed_end])
+            Self::Resume { rewinds, bookmark } => out.u8(6).flag(*rewinds).raw(bookmark),
+            Self::Begin { boundary, base, origin } => {
+                out.u8(0).words(&boundary.to_words()).words(&[base.offset, base.keyed_end]).words(&origin.to_words())
             }
             Self::Run { name, at, bytes } => out.u8(1).words(&[name.start, name.end, *at]).raw(bytes),
             Self::Segment { start } => out.u8(2).words(&start.to_words()),
@@ -74,12 +85,14 @@ impl<'a> Piece<'a> {
             0 => Self::Begin {
                 boundary: local(&mut from)?,
                 base: BaseMark { offset: total(&mut from)?, keyed_end: total(&mut from)? },
+                origin: Origin::from_words(from.words()?),
             },
             1 => Self::Run { name: RunName { start: from.u64()?, end: from.u64()? }, at: from.u64()?, bytes: from.0 },
             2 => Self::Segment { start: local(&mut from)? },
             3 => Self::Frames(from.0),
             4 => Self::End { index: total(&mut from)?, term: from.u64()?, offset: from.u64()?, ledger: from.0 },
             5 => Self::Packed { at: from.u64()?, bytes: from.0 },
+            6 => Self::Resume { rewinds: from.flag()?, bookmark: from.0 },
             _ => return None,
         })
     }
@@ -103,7 +116,8 @@ pub struct Image {
     ledger: Vec<u8>,
     view: View,
     chain: Arc<Chain>,
-    has_begun: bool,
+    /// Until it has been sent.
+    first_piece: Option<Vec<u8>>,
     /// The run that is being sent, and how much of it has been.
     run: (usize, usize),
     held: VecDeque<Held>,
@@ -119,39 +133,126 @@ pub struct Image {
 }
 
 impl Image {
-    /// `Unavailable`, here or later, means that retention came first and the asker has to start again.
+    /// `Unavailable`, here or later, means that retention came first and the asker has to ask again.
     pub fn new(replica: &Replica, mark: FrameMark, ledger: Vec<u8>) -> Result<Self> {
-        let reads = &replica.reads;
+        Self::resume(replica, mark, ledger, &[])
+    }
+
+    /// Goes on from a [bookmark](super::Journal::bookmark) if that is sound, and otherwise begins anew.
+    pub fn resume(replica: &Replica, mark: FrameMark, ledger: Vec<u8>, encoded: &[u8]) -> Result<Self> {
+        let (reads, bookmark) = (&replica.reads, Bookmark::decode(&mut Decoder(encoded)));
+        let resume = |rewinds| Some(Piece::Resume { rewinds, bookmark: encoded }.encode());
         reads.with_view(|view| {
-            if view.base.offset > mark.local.tail.offset || view.boundary.position > mark.local.tail.position {
-                return Err(overtaken());
+            if let Some((bookmark, reached)) = bookmark.and_then(|it| Some((it, it.segment?))) {
+                let image = Self::unbegun(replica, mark, &ledger, &View { base: bookmark.base, ..*view });
+                match image.and_then(|mut image| Ok((image.go_to(&bookmark, &reached)?, image))) {
+                    Ok((rewinds, image)) => return Ok(Self { first_piece: resume(rewinds), ..image }),
+                    // Once that is mended, it may go on.
+                    Err(error) if error.kind() == ErrorKind::Corrupt => return Err(error),
+                    Err(_) => {}
+                }
             }
-            let active = reads.segments().bounds(view, mark.segment())?;
-            if active.is_packed || !view.needs(&active) {
-                return Err(overtaken());
-            }
-            let mut image = Self {
-                replica: replica.clone(),
-                mark,
-                ledger: ledger.clone(),
-                view: View { head: mark.local, ..*view },
-                chain: reads.chains.ending_at(reads.segments(), view.base.keyed_end)?,
-                has_begun: false,
-                run: (0, 0),
-                held: VecDeque::new(),
-                last: None,
-                switch_token: reads.store.switch_token(),
-                next_to_hold: view.boundary.segment(),
-                held_to: view.boundary.offset,
-                next_frame: None,
-            };
+            let mut image = Self::unbegun(replica, mark, &ledger, view)?;
             // The floor that let segments go has to be in the image too.
             if view.boundary.users > mark.local.floor.users {
                 return Err(overtaken());
             }
-            image.last = image.hold(mark.segment())?.1;
+            image.chain = reads.chains.ending_at(reads.segments(), view.base.keyed_end)?;
+            let (origin, boundary) = (image.origin(), Mark { tail: view.boundary, ..mark.local });
+            image.first_piece = Some(Piece::Begin { boundary, base: view.base, origin }.encode());
+            let is_same = |it: &Bookmark| (it.origin.directory, it.origin.runs) == (origin.directory, origin.runs);
+            if let Some(Bookmark { runs: [count, size_bytes], segment: None, .. }) = bookmark.filter(is_same)
+                && let Some(run) = image.chain.0.get((count as usize).wrapping_sub(1))
+            {
+                let (count, at) = (count as usize, size_bytes as usize);
+                (image.run, image.first_piece) = (if at < run.bytes().len() { (count - 1, at) } else { (count, 0) }, resume(false));
+            }
             image.hold_ahead().map(|()| image)
         })
+    }
+
+    /// With the base that `view` has, and none of its runs.
+    fn unbegun(replica: &Replica, mark: FrameMark, ledger: &[u8], view: &View) -> Result<Self> {
+        if view.base.offset > mark.local.tail.offset || view.boundary.position > mark.local.tail.position {
+            return Err(overtaken());
+        }
+        let active = replica.reads.segments().bounds(view, mark.segment())?;
+        if active.is_packed || !view.needs(&active) {
+            return Err(overtaken());
+        }
+        let mut image = Self {
+            replica: replica.clone(),
+            mark,
+            ledger: ledger.to_vec(),
+            view: View { head: mark.local, ..*view },
+            chain: Arc::default(),
+            first_piece: None,
+            run: (0, 0),
+            held: VecDeque::new(),
+            last: None,
+            switch_token: replica.reads.store.switch_token(),
+            next_to_hold: view.boundary.segment(),
+            held_to: view.boundary.offset,
+            next_frame: None,
+        };
+        image.last = image.hold(mark.segment())?.1;
+        Ok(image)
+    }
+
+    fn origin(&self) -> Origin {
+        let (View { boundary, base, head }, mut files) = (self.view, Encoder::default());
+        files.words(&[boundary.position.0, base.offset]);
+        self.chain.0.iter().for_each(|run| _ = files.words(&[run.name.end, run.inode, run.bytes().len() as u64]));
+        // The salt itself never leaves the directory.
+        let directory = xxh3_64(&self.replica.reads.segments().identity.salt.to_le_bytes()) >> 32;
+        Origin { directory, last_segment: head.tail.segment().into(), runs: xxh3_64(&files.0) }
+    }
+
+    /// Moves on to a bookmark among the segments. Returns whether the receiver has to give up its part of the last.
+    fn go_to(&mut self, bookmark: &Bookmark, reached: &Reached) -> Result<bool> {
+        let (reads, view, base) = (self.replica.reads.clone(), self.view, bookmark.base.offset);
+        let (segments, head) = (reads.segments(), view.head);
+        let is_origin = bookmark.origin.directory == self.origin().directory
+            && bookmark.origin.last_segment >= view.boundary.segment().into();
+        // The base lacks the deletions that its origin had carried out, and another node may still have their records.
+        let suits_base = reached.first_offset >= base
+            || ((is_origin || head.hidden_end <= reached.first_offset) && segments.holding(&view, base)?.start.offset == base);
+        let is_within = reached.offset <= head.tail.offset && reached.index <= self.mark.index;
+        if !suits_base || !is_within || bookmark.boundary_users > head.floor.users {
+            return Err(overtaken());
+        }
+        let after_frames = Some(segments.find(&view, |start| start.offset < reached.offset)?).filter(|it| {
+            // The receiver adds the rest to a segment of its own, which must not grow without bound.
+            let has_room = it.start.offset == reached.first_offset || reached.size_bytes <= head.settings().roll_bytes();
+            reached.first_offset.max(it.start.offset) < reached.offset && !it.is_packed && has_room
+        });
+        let bounds = after_frames.map_or_else(|| segments.holding(&view, reached.first_offset), Ok)?;
+        (self.next_to_hold, self.held_to) = (bounds.number(), bounds.start.offset);
+        self.hold_ahead()?;
+        let held = self.held.front().filter(|held| held.bounds.number() == bounds.number()).ok_or_else(overtaken)?;
+        let (byte, rewinds) = match &held.file {
+            HeldFile::Raw(map) if after_frames.is_some() => {
+                let (segment, mut at) = (map.bytes.up_to(bounds.end.position.byte()), bounds.start.position);
+                while at < bounds.end.position {
+                    let header = FrameHeader::read(segment, segments.identity, at)?.ok_or_else(|| damaged(segments, at))?;
+                    let is_new = header.count > 0 || Frame::read(&segment[at.byte()..]).is_some_and(|it| it.index > reached.index);
+                    if header.first_offset >= reached.offset && is_new {
+                        break;
+                    }
+                    at.0 += header.size_bytes as u64;
+                }
+                self.next_frame = Some((at.byte(), reached.offset));
+                return Ok(false);
+            }
+            _ if bounds.start.offset != reached.first_offset => return Err(overtaken()),
+            HeldFile::Raw(_) => (bounds.start.position.byte(), true),
+            HeldFile::Packed(pack) if fingerprint(pack.map.up_to(PIECE_BYTES), pack.packed.content_bytes) == reached.fingerprint => {
+                (reached.size_bytes as usize, false)
+            }
+            HeldFile::Packed(_) => (0, true),
+        };
+        self.next_frame = Some((byte, reached.first_offset));
+        Ok(rewinds)
     }
 
     fn hold_ahead(&mut self) -> Result<()> {
@@ -207,9 +308,8 @@ impl Image {
         if self.next_to_hold < self.view.head.tail.segment() {
             self.replica.reads.control().imaging_until().set(boot::micros() + PACKING_WAITS_MICROS);
         }
-        if !std::mem::replace(&mut self.has_begun, true) {
-            let boundary = Mark { tail: self.view.boundary, ..self.view.head };
-            return Ok((Piece::Begin { boundary, base: self.view.base }.encode(), false));
+        if let Some(piece) = self.first_piece.take() {
+            return Ok((piece, false));
         }
         if let (Some(run), at) = (self.chain.0.get(self.run.0), self.run.1) {
             if at == 0 {

@@ -2,35 +2,48 @@
 //! makes it the log. Segment numbers only grow, so no process has to forget anything.
 
 use std::sync::Arc;
+use std::time::Instant;
 
+use super::bookmark::{Origin, fingerprint};
 use super::image::Piece;
+use super::progress::{remove_note, remove_staged};
 use super::marks::publish_committed;
 use super::{FrameMark, Journal, Restored};
 use crate::base::{Run, RunName, RunWriter};
-use crate::format::frame::{self, FrameHeader};
+use crate::format::frame::{self, Frame, FrameHeader};
 use crate::format::keyed::namespace;
+use crate::format::manifest::Membership;
 use crate::format::pack::Packed;
 use crate::format::segment_header::{self, SegmentHeader};
 use crate::format::{BaseMark, Mark, Position, Tail};
 use crate::index::checked_file::is_sound;
 use crate::index::{KeyRange, Space, Span};
 use crate::read::{KeyStream, ReadView};
-use crate::store::committed::erase_from;
-use crate::store::{FrameWriter, SegmentSource, Store, scan};
+use crate::store::{FrameWriter, Layout, SegmentSource, Store, scan};
 use crate::sys::file::{self, File};
+use crate::sys::location::Location;
 use crate::sys::map::ReadMap;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Staging {
-    boundary: Tail,
-    base: BaseMark,
-    runs: Vec<(RunName, File)>,
-    writer: FrameWriter,
-    local: Mark,
+    pub origin: Origin,
+    pub boundary: Tail,
+    pub base: BaseMark,
+    pub runs: Vec<(RunName, File)>,
+    pub writer: FrameWriter,
+    pub local: Mark,
     /// Whether the last segment stands for one of the image's. If not, it stands for compacted ones or for none.
-    is_announced: bool,
+    pub is_announced: bool,
     /// The last segment, if it is packed.
-    packed: Option<(File, Packed)>,
+    pub packed: Option<(File, Packed)>,
+    /// Of the last segment, as in a bookmark.
+    pub first_offset: u64,
+    pub index: u64,
+    pub fingerprint: u64,
+}
+
+pub(super) fn staged_run(layout: &Layout, nth: usize) -> Location {
+    layout.base().join(format!("staged-{nth}.tmp"))
 }
 
 fn malformed() -> Error {
@@ -38,19 +51,19 @@ fn malformed() -> Error {
 }
 
 impl Staging {
-    fn begin(store: &Store, end: &Tail, boundary: Mark, base: BaseMark) -> Result<Self> {
+    fn begin(store: &Store, end: &Tail, boundary: Mark, base: BaseMark, origin: Origin) -> Result<Self> {
         // A number is left out, so that recovery never takes these segments for the log's next.
         let (left_out, mut writer) =
             (Tail { position: Position::new(end.next_segment()?, 0), ..*end }, FrameWriter::plain());
         let local = writer.roll(store, &left_out, &boundary, 0)?;
-        Ok(Self { boundary: local.tail, base, runs: Vec::new(), writer, local, is_announced: false, packed: None })
+        let (boundary, runs, first_offset) = (local.tail, Vec::new(), local.tail.offset);
+        Ok(Self { origin, boundary, base, runs, writer, local, is_announced: false, packed: None, first_offset, index: 0, fingerprint: 0 })
     }
 
     fn add_to_run(&mut self, segments: &SegmentSource, name: RunName, at: u64, bytes: &[u8]) -> Result<()> {
         if at == 0 {
             file::create_dir(&segments.layout.base())?;
-            let staged = segments.layout.base().join(format!("staged-{}.tmp", self.runs.len()));
-            self.runs.push((name, File::create(&staged)?));
+            self.runs.push((name, File::create(&staged_run(&segments.layout, self.runs.len()))?));
         }
         let (_, file) = self.runs.last().filter(|(last, _)| *last == name).ok_or_else(malformed)?;
         if at == file.size_bytes()? { file.write_at(at, bytes) } else { Err(malformed()) }
@@ -60,12 +73,12 @@ impl Staging {
     ///
     /// A node leaves deletions and erasures out of its runs once its own segments have no use for them, and the widest
     /// run is the one that counts. So no chain may mix two nodes' runs, and one that ends in the old base needs its marks.
-    fn unite_runs(&mut self, reads: &ReadView, runs: &[Arc<Run>]) -> Result<()> {
+    fn unite_runs(&mut self, reads: &ReadView, runs: &[Arc<Run>], keeps_marks: bool) -> Result<()> {
         let (segments, name) = (reads.segments(), RunName { start: 0, end: self.base.keyed_end });
         let old_end = reads.store.view().base.keyed_end;
         let [mut new, mut old] = [(); 2].map(|()| KeyStream::new(KeyRange::under(Space::Keyed, Vec::new())));
         new.add_runs(reads, runs)?;
-        if name.end <= old_end {
+        if name.end <= old_end && keeps_marks {
             let own = reads.chains.ending_at(segments, old_end)?;
             old.add_runs(reads, &own.0[..own.0.partition_point(|run| run.name.end <= name.end)])?;
         }
@@ -103,6 +116,7 @@ impl Staging {
             let frame_bytes = self.local.tail.frame_bytes + file.size_bytes()?;
             self.local.tail = Tail { position: self.local.tail.position, frame_bytes, ..end };
         }
+        (self.first_offset, self.index, self.fingerprint) = (start.tail.offset, 0, 0);
         let skips = start.tail.offset != self.local.tail.offset;
         let is_compacted = (self.local.tail.offset..=self.base.offset).contains(&start.tail.offset);
         if start.tail.users != self.local.tail.users || (skips && !is_compacted) {
@@ -138,7 +152,7 @@ impl Staging {
         let (own, packed) = own.zip(packed).ok_or_else(malformed)?;
         let file = File::create(&path)?;
         file.write_at(0, &[&SegmentHeader { packed: Some(packed), ..own }.encode(), rest].concat())?;
-        self.packed = Some((file, packed));
+        (self.packed, self.fingerprint) = (Some((file, packed)), fingerprint(bytes, packed.content_bytes));
         Ok(())
     }
 
@@ -158,6 +172,7 @@ impl Staging {
             if !scan::pass_records(records, count, store.segments.identity.log, &mut self.local)? {
                 return Err(malformed());
             }
+            self.index = Frame::read(frame).map_or(0, |frame| frame.index);
             let header = FrameHeader { synced_byte: 0, first_offset: before.offset, size_bytes, count };
             header.rewrite(frame, store.segments.identity, before.position);
             self.local.tail.pass_bytes(size_bytes);
@@ -169,31 +184,49 @@ impl Staging {
 impl Journal {
     /// Takes the next piece of an image. The last one replaces the whole log, and returns what to go on from.
     pub fn install(&mut self, piece: &[u8]) -> Result<Option<Restored>> {
+        self.staged_at = Instant::now();
+        self.unnoted_since.get_or_insert(self.staged_at);
+        // What does not add up, or does not fit on the disk, would fail again after a restart.
+        self.take_piece(piece).inspect_err(|_| _ = self.abandon_install())
+    }
+
+    fn take_piece(&mut self, piece: &[u8]) -> Result<Option<Restored>> {
         let (reads, piece) = (self.reads.clone(), Piece::decode(piece).ok_or_else(malformed)?);
         let segments = reads.segments();
-        if let Piece::Begin { boundary, base } = piece {
+        if let Piece::Begin { boundary, base, origin } = piece {
             self.sync()?;
             self.abandon_install()?;
-            self.staging = Some(Staging::begin(&reads.store, &self.tail.local.tail, boundary, base)?);
+            let tail = self.tail.local.tail;
+            let end = Tail { position: self.loss.map_or(tail.position, |loss| loss.synced), ..tail };
+            self.staging = Some(Staging::begin(&reads.store, &end, boundary, base, origin)?);
         }
         let staging = self.staging.as_mut().ok_or_else(malformed)?;
         match piece {
-            Piece::Begin { .. } => {}
+            Piece::Resume { bookmark, .. } if bookmark != staging.bookmark()?.encode() => return Err(malformed()),
+            Piece::Begin { .. } | Piece::Resume { rewinds: false, .. } => {}
+            Piece::Resume { rewinds: true, .. } => {
+                let header = segments.whole_header(staging.local.tail.segment())?.ok_or_else(malformed)?;
+                remove_note(&segments.layout)?;
+                staging.empty_segment(&segments.layout, header)?;
+                staging.write_note(&reads.store)?;
+            }
             Piece::Run { name, at, bytes } => staging.add_to_run(segments, name, at, bytes)?,
             Piece::Segment { start } => staging.begin_segment(&reads.store, start)?,
             Piece::Packed { at, bytes } => staging.add_packed(&reads.store, at, bytes)?,
             Piece::Frames(_) if staging.packed.is_some() => return Err(malformed()),
             Piece::Frames(frames) => staging.add_frames(&reads.store, frames)?,
             Piece::End { index, term, offset, ledger } => {
+                remove_note(&segments.layout)?;
+                let shown = self.marks.committed().point();
                 let staging = self
                     .staging
                     .take()
                     .filter(|staging| staging.local.tail.offset == offset && staging.packed.is_none());
-                let staging = staging.filter(|_| index > self.marks.committed().index).ok_or_else(malformed)?;
+                let staging = staging.filter(|_| index >= shown.index && offset >= shown.offset).ok_or_else(malformed)?;
                 let (mark, ledger) = (FrameMark::at(index, term, staging.local), ledger.to_vec());
                 self.switch_to(staging, mark, &ledger)?;
-                let (term, vote) = (self.membership.term, self.membership.vote);
-                return Ok(Some(Restored { term, vote, checkpoint: mark.point(), ledger, commit: index }));
+                let (Membership { term, vote, is_recovering, .. }, checkpoint) = (self.membership, mark.point());
+                return Ok(Some(Restored { term, vote, checkpoint, ledger, commit: index, is_recovering, ..Restored::default() }));
             }
         }
         Ok(None)
@@ -212,9 +245,13 @@ impl Journal {
             runs.push(Arc::new(run));
         }
         let old_end = reads.store.view().base.keyed_end;
-        if mark.local.hidden_end > 0 && runs.first().is_some_and(|run| run.name.end <= old_end) {
-            staging.unite_runs(&reads, &runs)?;
+        let mixes = mark.local.hidden_end > 0 && runs.first().is_some_and(|run| run.name.end <= old_end);
+        // Without its marks, the old log must not be left with the new base. After a crash either lacks one, and is mended.
+        let suits_both = !mixes || self.has_sound_base()?;
+        if mixes {
+            staging.unite_runs(&reads, &runs, suits_both)?;
         }
+        self.accept_loss();
         self.write_ledger(&mark, ledger)?;
         if mark.term > self.membership.term {
             (self.membership.term, self.membership.vote) = (mark.term, 0);
@@ -225,16 +262,21 @@ impl Journal {
         let mut syncing = reads.store.syncer().lock(&Self::patience())?;
         // But for deletions and erasures, a run has the same whichever node made it, so the old base stays whole.
         let old_end = syncing.publish_manifest()?.base.keyed_end;
-        RunName::remove_if(layout, |run, is_finished| is_finished && run.end > old_end)?;
-        for (name, file) in &staging.runs {
-            name.give_to(file.location(), layout)?;
+        RunName::remove_if(layout, |run, is_finished| is_finished && (run.end > old_end || !suits_both))?;
+        let name_runs = || {
+            staging.runs.iter().try_for_each(|(name, file)| name.give_to(file.location(), layout))?;
+            // Other processes may have a run of the same name open.
+            reads.control().switches().add(2);
+            Ok(())
+        };
+        if suits_both {
+            name_runs()?;
         }
-        // Other processes may have a run of the same name open.
-        reads.control().switches().add(2);
         let stored = syncing.update_manifest(|manifest| {
             (manifest.membership, manifest.synced) = (self.membership(), mark.local);
             (manifest.boundary, manifest.base) = (staging.boundary, staging.base);
         });
+        let stored = stored.and_then(|_| if suits_both { Ok(()) } else { name_runs() });
         syncing.publish_manifest().and(stored)?;
         *self.marks.lock() = [mark].into();
         RunName::remove_if(layout, |run, _| staging.runs.iter().all(|(kept, _)| *kept != run))?;
@@ -246,21 +288,33 @@ impl Journal {
         let replaced = layout.list_segments()?.into_iter().take_while(|&number| number < first);
         replaced.into_iter().try_for_each(|number| file::remove(&layout.segment(number)))?;
         reads.control().index_generation().add(1);
+        self.copy_ledger();
         Ok(())
     }
 
     /// Removes the part of an image that has been taken in.
     pub fn abandon_install(&mut self) -> Result<()> {
-        if self.staging.take().is_some() {
-            erase_from(self.reads.segments(), self.tail.local.tail.position)?;
-            remove_staged_runs(self.reads.segments())?;
-        }
-        Ok(())
+        self.unnoted_since = None;
+        self.staging.take().map_or(Ok(()), |it| remove_staged(self.reads.store.layout(), it.boundary.segment() - 1))
     }
-}
 
-pub(super) fn remove_staged_runs(segments: &SegmentSource) -> Result<()> {
-    let names = file::list(&segments.layout.base())?;
-    let mut staged = names.iter().filter(|name| name.starts_with("staged-"));
-    staged.try_for_each(|name| file::remove(&segments.layout.base().join(name)))
+    /// Has that part outlast a restart.
+    pub fn note_install(&mut self) -> Result<()> {
+        let staging = self.staging.as_mut().filter(|_| self.unnoted_since.take().is_some());
+        staging.map_or(Ok(()), |staging| staging.write_note(&self.reads.store))
+    }
+
+    /// Where a source may go on with it. Empty if there is none.
+    pub fn bookmark(&self) -> Result<Vec<u8>> {
+        self.staging.as_ref().map_or(Ok(Vec::new()), |staging| Ok(staging.bookmark()?.encode()))
+    }
+
+    /// Whether the old base's deletions and erasures can be read.
+    fn has_sound_base(&self) -> Result<bool> {
+        let chain = self.reads.chains.ending_at(self.reads.segments(), self.reads.store.view().base.keyed_end);
+        match chain.and_then(|chain| chain.0.iter().try_for_each(|run| run.verify())) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => Ok(false),
+            verified => verified.map(|()| true),
+        }
+    }
 }

@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 use super::install::Staging;
 use super::{CommitMarks, FrameMark};
 use crate::format::frame::Frame;
-use crate::format::manifest::{Manifest, Membership};
+use crate::format::manifest::{Manifest, Membership, Role};
 use crate::format::record::RecordBytes;
 use crate::format::{Mark, Position, Tail};
+use crate::maintain::mending::Mending;
+use crate::shared::Part;
+use crate::sys::threads::lock;
 use crate::read::ReadView;
 use crate::store::committed::erase_from;
 use crate::store::ledger;
@@ -25,18 +28,46 @@ const MIN_FREE_BYTES: u64 = 16 << 20;
 /// How long the node waits for a process that is changing the manifest.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// How much of an image a death or a power cut can cost.
+const NOTE_IMAGE_EVERY: Duration = Duration::from_millis(250);
+/// An image that has stood still for so long gives way to a roll, which an erasure may be waiting for.
+const IMAGE_KEPT_FOR: Duration = Duration::from_secs(600);
+
+/// The files had more than the node has started with.
+#[derive(Clone, Copy)]
+pub(super) struct Loss {
+    /// Where that ended. It stays on the disk until a leader has sent something in its place.
+    pub synced: Position,
+    /// The ledger is lost, or frames that readers have seen.
+    pub needs_image: bool,
+}
+
 /// After an error it is of no more use. [`Replica::take_journal`](super::Replica::take_journal) recovers.
 pub struct Journal {
     pub(super) reads: Arc<ReadView>,
+    pub(super) mending: Arc<Mending>,
     pub(super) marks: CommitMarks,
     pub(super) membership: Membership,
+    /// As of the checkpoint.
+    pub(super) ledger: Vec<u8>,
+    pub(super) loss: Option<Loss>,
     pub(super) writer: FrameWriter,
     /// The end of the last frame, also of one that is still in the buffer.
     pub(super) tail: FrameMark,
     pub(super) buffer: Vec<u8>,
     pub(super) buffered_marks: Vec<FrameMark>,
     pub(super) staging: Option<Staging>,
+    /// When the first piece came that the image's note does not have, and when the last did.
+    pub(super) unnoted_since: Option<Instant>,
+    pub(super) staged_at: Instant,
     pub(super) _node_lock: LockFile,
+}
+
+impl Drop for Journal {
+    /// The files are about to be another journal's.
+    fn drop(&mut self) {
+        *lock(&self.mending.damaged_tail) = None;
+    }
 }
 
 impl Journal {
@@ -50,17 +81,29 @@ impl Journal {
         self.store_manifest(|_| {})
     }
 
-    /// Keeps the node from ever starting again on this directory.
-    pub fn mark_damaged(&mut self) -> Result<()> {
-        self.membership.is_damaged = true;
+    /// Stores whether the voter may have lost frames that it has acknowledged, durably.
+    pub fn set_recovering(&mut self, is_recovering: bool) -> Result<()> {
+        if !is_recovering && self.loss.is_some() {
+            self.abandon_install()?;
+            self.cut_after(self.tail.index)?;
+        }
+        self.membership.is_recovering = is_recovering;
         self.store_manifest(|_| {})
+    }
+
+    /// Before the damaged frames go. From the next update on, the manifest alone tells of them.
+    pub(super) fn accept_loss(&mut self) {
+        if self.loss.take().is_some() {
+            *lock(&self.mending.damaged_tail) = None;
+            (self.membership.is_recovering, self.membership.is_cutting) = (self.membership.role == Role::Voter, false);
+        }
     }
 
     /// Adds a frame in place of any with its index or a later one. [`Self::sync`] makes it durable.
     pub fn append(&mut self, frame: &Frame<'_>) -> Result<()> {
         self.abandon_install()?;
-        if frame.index <= self.tail.index {
-            self.cut_after(frame.index.saturating_sub(1))?;
+        if frame.index <= self.tail.index || self.loss.is_some() {
+            self.cut_after(frame.index.saturating_sub(1).min(self.tail.index))?;
         }
         let log = self.reads.segments().identity.log;
         let mut local = self.tail.local;
@@ -149,6 +192,9 @@ impl Journal {
 
     /// The manifest announces the cut. Otherwise, after a crash, half of it would look like damage.
     fn cut_after(&mut self, index: u64) -> Result<()> {
+        if self.loss.is_some_and(|loss| loss.needs_image) {
+            return Err(Error::new(ErrorKind::Diverged, "this replica cannot go on from its frames, and needs an image"));
+        }
         self.sync()?;
         let mut marks = self.marks.lock();
         let kept = index.checked_sub(marks[0].index).ok_or_else(|| {
@@ -157,6 +203,7 @@ impl Journal {
         marks.truncate(kept as usize + 1);
         self.tail = marks[kept as usize];
         drop(marks);
+        self.accept_loss();
         self.membership.is_cutting = true;
         self.store_manifest(|_| {})?;
         erase_from(self.reads.segments(), self.tail.local.tail.position)?;
@@ -176,25 +223,41 @@ impl Journal {
         self.store_manifest(|manifest| manifest.synced = mark.local)?;
         self.reads.control().publish_checkpoint(&mark.local);
         self.reads.store.handoff.wake();
+        self.copy_ledger();
         Ok(())
+    }
+
+    /// The second file only stands in for a damaged first, so it is not worth a sync or a failure.
+    pub(super) fn copy_ledger(&self) {
+        let Membership { ledger_slot, commit, .. } = self.membership;
+        let _ = ledger::write_unsynced(self.reads.segments(), !ledger_slot, commit, &self.ledger);
     }
 
     pub(super) fn write_ledger(&mut self, mark: &FrameMark, ledger: &[u8]) -> Result<()> {
         let slot = !self.membership.ledger_slot;
         self.reads.store.reserve().spend_on(|| ledger::write(self.reads.segments(), slot, mark.index, ledger))?;
+        self.ledger = ledger.to_vec();
         self.membership =
             Membership { ledger_slot: slot, commit: mark.index, commit_term: mark.term, ..self.membership };
         Ok(())
     }
 
-    /// Seals a segment that retention or packing waits for, and looks at the free space. It is for when there is nothing to write.
+    /// Seals a segment that retention or packing waits for, looks at the free space, mends the ledger and notes how far an
+    /// image has got. It is called ten times a second.
     pub fn tidy(&mut self) -> Result<()> {
         self.measure_space();
+        if self.reads.control().is_damaged(Part::Ledger) && !self.ledger.is_empty() {
+            ledger::write(self.reads.segments(), self.membership.ledger_slot, self.membership.commit, &self.ledger)?;
+        }
+        if self.unnoted_since.is_some_and(|since| since.elapsed() >= NOTE_IMAGE_EVERY) {
+            self.note_install()?;
+        }
         let committed = self.reads.visible();
         let may_expire = committed.floor.offset > 0
             || committed.settings().has_limits()
             || self.reads.control().seal_before().get() > 0;
-        if may_expire && self.staging.is_none() && self.should_seal(&committed)? { self.roll() } else { Ok(()) }
+        let is_busy = self.loss.is_some() || (self.staging.is_some() && self.staged_at.elapsed() < IMAGE_KEPT_FOR);
+        if may_expire && !is_busy && self.should_seal(&committed)? { self.abandon_install().and_then(|()| self.roll()) } else { Ok(()) }
     }
 
     fn measure_space(&self) {
@@ -216,7 +279,8 @@ impl Journal {
 
     /// The node's part of the manifest, as it is now.
     pub(super) fn membership(&self) -> Membership {
-        Membership { durable: Position(self.tail.local.tail.position.0 - self.buffer.len() as u64), ..self.membership }
+        let written = Position(self.tail.local.tail.position.0 - self.buffer.len() as u64);
+        Membership { durable: self.loss.map_or(written, |loss| loss.synced), ..self.membership }
     }
 
     pub(super) fn patience() -> Deadline {

@@ -5,6 +5,7 @@
 //! byte that could be cut off again.
 #![allow(missing_docs)]
 
+mod bookmark;
 mod connector;
 mod enrol;
 mod feed;
@@ -12,6 +13,8 @@ mod image;
 mod install;
 mod journal;
 mod marks;
+mod peers;
+mod progress;
 mod restore;
 
 use std::path::PathBuf;
@@ -25,13 +28,16 @@ pub use feed::Feed;
 pub use image::Image;
 pub use journal::Journal;
 pub use marks::{CommitMarks, FrameMark, Point};
+pub use peers::Peers;
 pub use restore::Restored;
 
 use crate::admin::refuse_damaged_epochs;
 use crate::commit::{Findings, Question};
 use crate::format::codec::Encoder;
+use crate::maintain::mending::Mending;
 use crate::read::ReadView;
 use crate::shared::{Time, Witness};
+use crate::store::epochs::Epochs;
 use crate::sys::boot;
 use crate::sys::file::File;
 use crate::{Error, Result};
@@ -40,6 +46,7 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Replica {
     pub(crate) reads: Arc<ReadView>,
+    pub(crate) mending: Arc<Mending>,
     pub(crate) awaits_node: bool,
 }
 
@@ -113,8 +120,10 @@ impl Replica {
 
     /// What another directory needs to become an empty replica of this log. It never changes within a cluster.
     pub fn seed(&self) -> Result<Vec<u8>> {
-        let (epochs, file) = (self.reads.store.epochs()?, File::open_to_read(&self.reads.store.layout().epochs())?);
-        refuse_damaged_epochs(self.reads.store.layout(), &epochs)?;
+        let (layout, log) = (self.reads.store.layout(), self.reads.segments().identity.log);
+        let epochs = Epochs::load(layout, log, self.reads.control().epoch_count().get())?;
+        refuse_damaged_epochs(layout, &epochs)?;
+        let file = File::open_to_read(&layout.epochs())?;
         let entries = file.read_at(0, file.size_bytes()? as usize)?;
         Ok(Encoder::default().words(&[self.log_id(), epochs.count]).raw(&entries).finish())
     }

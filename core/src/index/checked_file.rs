@@ -13,7 +13,7 @@ use crate::sys::nonblocking;
 
 /// The contents follow a header of this size, and their checksums follow them.
 pub(crate) const HEADER_BYTES: usize = 256;
-const BLOCK_BYTES: usize = 4096;
+pub(crate) const BLOCK_BYTES: usize = 4096;
 /// Writes that each fill a huge page let the kernel cache and map it as one, which spares a seek the page walks.
 const WRITE_BYTES: usize = 2 << 20;
 
@@ -153,9 +153,17 @@ impl CheckedFile {
 /// Whether a whole file has contents of this size, all of whose checksums match.
 pub(crate) fn is_sound(file: &[u8], content_bytes: u64) -> bool {
     let parts = file.get(HEADER_BYTES..).and_then(|rest| rest.split_at_checked(content_bytes.try_into().ok()?));
-    parts.is_some_and(|(contents, sums)| {
-        contents.chunks(BLOCK_BYTES).flat_map(|block| crc32c(block).to_le_bytes()).eq(sums.iter().copied())
-    })
+    parts.is_some_and(|(contents, sums)| has_sums(contents, sums))
+}
+
+/// Whether contents, from the start of a block on, have these checksums.
+pub(crate) fn has_sums(contents: &[u8], sums: &[u8]) -> bool {
+    contents.chunks(BLOCK_BYTES).flat_map(|block| crc32c(block).to_le_bytes()).eq(sums.iter().copied())
+}
+
+/// The size of a file with contents of this size.
+pub(crate) fn size_for(content_bytes: u64) -> Option<u64> {
+    content_bytes.checked_add(HEADER_BYTES as u64 + 4 * content_bytes.div_ceil(BLOCK_BYTES as u64))
 }
 
 /// What `write` has written, and what it returned.

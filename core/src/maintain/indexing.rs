@@ -100,7 +100,7 @@ impl Maintainer {
             }
             match self.index_with_help(&view, number, active, stop) {
                 // Queries report it. It must not keep later segments from being indexed.
-                Err(error) if error.kind() == ErrorKind::Corrupt => {}
+                Err(error) if error.kind() == ErrorKind::Corrupt => self.store().suspect(&error),
                 indexed => indexed?,
             }
             if !stop() {

@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use super::mending::Mending;
 use super::{expiry, packing, retention, timetable};
 use crate::commit::{Backpressure, Committer};
 use crate::read::ReadView;
@@ -20,6 +21,7 @@ pub(crate) struct Maintainer {
     pub(super) leases: Mutex<expiry::Leases>,
     pub(super) packing: Mutex<packing::Packing>,
     pub(super) timetable: Mutex<timetable::Timetable>,
+    pub mending: Arc<Mending>,
     /// It appends the scheduled messages that are due, which an import must not.
     pub(super) delivers: bool,
 }
@@ -27,7 +29,7 @@ pub(crate) struct Maintainer {
 impl Maintainer {
     pub fn new(reads: Arc<ReadView>, committer: Arc<Committer>, delivers: bool) -> Self {
         let (retention, leases, packing, timetable) = Default::default();
-        Self { reads, committer, retention, leases, packing, timetable, delivers }
+        Self { reads, committer, retention, leases, packing, timetable, mending: Arc::default(), delivers }
     }
 
     #[inline]

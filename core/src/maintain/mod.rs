@@ -1,8 +1,9 @@
 //! Work that goes on in the background, also while the log is idle: timed syncs, indexing, retention, expiry,
-//! scheduled messages and packing.
+//! scheduled messages, packing, scrubbing and mending.
 //!
 //! Every writable handle offers to do it. No lock is held between tasks, so a paused process holds up nothing.
 
+mod checking;
 mod delivery_claim;
 mod due_messages;
 mod expiry;
@@ -11,10 +12,12 @@ mod indexing;
 mod key_reserve;
 pub(crate) mod lives;
 mod maintainer;
+pub(crate) mod mending;
 mod packing;
 mod reclaim;
 mod retention;
 mod scheduler;
+mod scrubbing;
 mod tallies;
 mod tasks;
 mod timed_sync;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use super::mending::Mender;
 use super::scheduler::{SWEEP, Scheduler, TaskId};
 use super::timed_sync::SyncTimer;
 use super::{IDLE, Maintainer, RETRY_AFTER, TICK};
@@ -80,6 +81,9 @@ impl Tasks {
                 done => done,
             });
         }
+        if maintains {
+            tasks.add_mender();
+        }
         if maintains && maintainer.delivers {
             tasks.add_delivery();
         }
@@ -100,6 +104,21 @@ impl Tasks {
         let look = move || it.committer.leads().then(|| it.reads.control().schedule_end().get());
         let mut seen = look();
         self.scheduler.watch(vec![id], Box::new(move || std::mem::replace(&mut seen, look()) != seen));
+    }
+
+    /// It sleeps until the scrubber's next step, or until any process meets damage.
+    fn add_mender(&mut self) {
+        let (mut mender, it) = (Mender::new(), self.maintainer.clone());
+        let id = self.add_unless_lost(move |it, _| match mender.take_turn(it) {
+            Err(_) if it.store().calls.is_closed() => Ok(IDLE),
+            done => done,
+        });
+        let mut seen = 0;
+        let probe = move || {
+            let version = it.reads.control().damage_version();
+            std::mem::replace(&mut seen, version) != version || it.reads.control().has_suspect() || it.mending.has_new_source.load(Ordering::Relaxed)
+        };
+        self.scheduler.watch(vec![id], Box::new(probe));
     }
 
     fn watch(&self) {
@@ -138,7 +157,7 @@ impl Tasks {
             }
             let is_active = active_sweeps.load(Ordering::SeqCst) > 0;
             let done = match catch_unwind(AssertUnwindSafe(|| work(&maintainer, is_active))) {
-                Ok(done) => done.map_err(|error| error.to_string()),
+                Ok(done) => done.inspect_err(|error| maintainer.store().suspect(error)).map_err(|error| error.to_string()),
                 Err(_) => Err("background work panicked; please report this".to_owned()),
             };
             let pause = *done.as_ref().unwrap_or(&RETRY_AFTER);

@@ -169,7 +169,7 @@ impl KeyStream {
                 Some(sighting) => sighting.last = last,
                 None => sighting = Some(Sighting { key: key.clone(), first, last }),
             }
-            if self.parts[number].advance(reads, &self.range, &mut key)? {
+            if self.parts[number].advance(reads, &self.range, &mut key).inspect_err(|it| reads.store.suspect(it))? {
                 self.heads.push(Reverse((key, number)));
             }
         }

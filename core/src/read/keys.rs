@@ -66,6 +66,11 @@ impl Version {
     /// Verifies the record and lends it.
     #[inline]
     pub fn read<T>(&self, reads: &ReadView, take: impl FnOnce(RecordBytes<'_>) -> T) -> Result<T> {
+        self.read_from_home(reads, take).inspect_err(|error| reads.store.suspect(error))
+    }
+
+    #[inline]
+    fn read_from_home<T>(&self, reads: &ReadView, take: impl FnOnce(RecordBytes<'_>) -> T) -> Result<T> {
         let (end, byte, pinned) = match &self.home {
             Home::Base(run, stored) => return run.record(*stored)?.understood().map(take),
             Home::Packed(pack) => return self.read_packed(reads, pack.clone(), take),

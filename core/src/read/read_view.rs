@@ -95,7 +95,7 @@ impl ReadView {
             if self.control().installing().get() {
                 self.wait_installed()?;
             } else if self.control().start_version() == version && self.store.switch_token() == token {
-                return result;
+                return result.inspect_err(|error| self.store.suspect(error));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use super::claim::LOCK_FILE;
 use super::control::{Control, GENERATIONS_AT, KEPT, MARKS, SIZE_BYTES};
+use super::damage;
 use crate::error::if_present;
 use crate::format::manifest::Manifest;
 use crate::format::{FORMAT_VERSION, Identity, Mark, block, u64_at};
@@ -26,11 +27,13 @@ impl Control {
         let file = File::open_or_create(&root.join(NAME))?;
         let mut bytes = block::encode(MAGIC, &Self::signature(&file, root, identity)?);
         bytes.resize(SIZE_BYTES, 0);
-        let old = file.read_at(0, KEPT.end)?;
-        if let (Ok(Some([log])), Some(kept)) = (block::decode(MAGIC, &old, file.path()), old.get(KEPT))
-            && log == identity.log.0
-        {
-            bytes[KEPT].copy_from_slice(kept);
+        let old = file.read_at(0, damage::KEPT.end)?;
+        for range in [KEPT, damage::KEPT] {
+            if let (Ok(Some([log])), Some(kept)) = (block::decode(MAGIC, &old, file.path()), old.get(range.clone()))
+                && log == identity.log.0
+            {
+                bytes[range].copy_from_slice(kept);
+            }
         }
         file.write_at(0, &bytes)?;
         SharedMemory::of_file(&file).map(|memory| Self::over(memory, root))

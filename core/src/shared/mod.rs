@@ -1,12 +1,13 @@
 //! How processes agree, with no daemon: a mapped control file, and kernel locks that show who is alive.
 //!
-//! `tests/loom` compiles all of this but `claim`, `control_file`, `hints`, `kernel_locks` and `witness` over a model
-//! of `sys`.
+//! `tests/loom` compiles all of this but `claim`, `control_file`, `damage`, `hints`, `kernel_locks` and `witness` over a
+//! model of `sys`.
 
 mod calls;
 mod claim;
 mod control;
 mod control_file;
+mod damage;
 mod hints;
 mod kernel_locks;
 mod lock;
@@ -20,6 +21,7 @@ mod write_lock;
 pub(crate) use calls::{Call, Calls};
 pub(crate) use claim::{MountClaim, open_elsewhere};
 pub(crate) use control::{Control, LockName};
+pub(crate) use damage::Part;
 pub(crate) use kernel_locks::{KernelLocks, OpenLock, SEGMENTS};
 pub(crate) use lock::{LockGuard, SharedLock};
 pub(crate) use slot::Slot;

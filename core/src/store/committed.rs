@@ -52,6 +52,12 @@ pub(crate) fn erase_from(segments: &SegmentSource, position: Position) -> Result
     let later = layout.list_segments()?.into_iter().rev().take_while(|&later| later > number);
     later.into_iter().try_for_each(|later| file::remove(&layout.segment(later)))?;
     file::sync_dir(&layout.segments())?;
+    erase_within(segments, position)
+}
+
+/// The same within that one segment.
+pub(crate) fn erase_within(segments: &SegmentSource, position: Position) -> Result<()> {
+    let (layout, number) = (&segments.layout, position.segment());
     let rest =
         |map: crate::sys::map::ReadMap| map.up_to(usize::MAX).get(position.byte()..).map(recovery::nonzero_bytes);
     let (start, stale_bytes) = (position.byte() as u64, segments.map_whole(number)?.and_then(rest).unwrap_or(0));

@@ -114,8 +114,7 @@ impl Epochs {
         }
         let epochs = Self::load(layout, manifest.identity.log, manifest.epoch_count)?;
         let kept = epochs.span_of(offset - 1).map_or(epochs.first, |span| span.number);
-        let is_sound = epochs.has_sound_header && epochs.damaged.is_empty();
-        if !is_sound || kept - epochs.first < MIN_PRUNED_ENTRIES.max((epochs.count - epochs.first) / 4) {
+        if !epochs.is_sound() || kept - epochs.first < MIN_PRUNED_ENTRIES.max((epochs.count - epochs.first) / 4) {
             return Ok(());
         }
         let (old, pruned) = (File::open_to_read(&layout.epochs())?, layout.epochs().with_extension("pruned"));
@@ -137,6 +136,23 @@ impl Epochs {
         file.sync()?;
         file::sync_dir(&layout.directory())?;
         Ok(file)
+    }
+
+    #[inline]
+    pub fn is_sound(&self) -> bool {
+        self.has_sound_header && self.damaged.is_empty()
+    }
+
+    /// Takes the header and the entries that are damaged from another replica's file, which is the same but for its damage.
+    pub fn fill_in(layout: &Layout, log: LogId, count: u64, other: &[u8]) -> Result<()> {
+        let file = File::open_or_create(&layout.epochs())?;
+        let take = |at: u64| other.get(at as usize..at as usize + ENTRY_BYTES).map_or(Ok(()), |it| file.write_at(at, it));
+        if !Self::load(layout, log, count)?.has_sound_header {
+            take(0)?;
+        }
+        Self::load(layout, log, count)?.damaged_bytes().try_for_each(take)?;
+        file.sync()?;
+        file::sync_dir(&layout.directory())
     }
 
     /// Where the damaged entries are in the file.

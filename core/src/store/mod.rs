@@ -20,6 +20,7 @@ mod role;
 pub(crate) mod scan;
 mod segment_source;
 mod starts;
+mod suspects;
 mod switches;
 mod sync;
 mod sync_times;

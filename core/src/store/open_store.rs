@@ -121,7 +121,7 @@ impl Store {
     pub fn epochs(&self) -> Result<Arc<Epochs>> {
         let count = self.control.epoch_count().get();
         let known = read(&self.epochs).clone();
-        if known.count == count {
+        if self.is_current(&known, count) {
             return Ok(known);
         }
         let loaded = Arc::new(Epochs::load(self.layout(), self.segments.identity.log, count)?);
@@ -129,11 +129,17 @@ impl Store {
         Ok(loaded)
     }
 
+    /// A replica's damaged entries may have been mended since.
+    #[inline]
+    fn is_current(&self, epochs: &Epochs, count: u64) -> bool {
+        epochs.count == count && (epochs.is_sound() || !self.is_replica())
+    }
+
     /// The epoch of one such record, which takes no reference to them all.
     #[inline]
     pub fn epoch_of(&self, offset: u64) -> Result<Epoch> {
         let count = self.control.epoch_count().get();
-        let known = Some(read(&self.epochs)).filter(|known| known.count == count).map(|known| known.of(offset));
+        let known = Some(read(&self.epochs)).filter(|known| self.is_current(known, count)).map(|known| known.of(offset));
         known.map_or_else(|| Ok(self.epochs()?.of(offset)), Ok)
     }
 

@@ -140,6 +140,11 @@ impl<'a> Iterator for Records<'a> {
 }
 
 impl<'a> Records<'a> {
+    /// Each with its first offset.
+    pub fn numbered(mut self) -> impl Iterator<Item = (u64, Found<'a>)> {
+        std::iter::from_fn(move || Some((self.offsets.start, self.next()?)))
+    }
+
     /// As `for_each`, and faster.
     #[inline(always)]
     pub fn visit(mut self, mut visit: impl FnMut(Found<'a>)) {

@@ -8,6 +8,7 @@ pub(crate) mod atomic;
 pub(crate) mod boot;
 pub(crate) mod clock;
 pub(crate) mod crc;
+pub(crate) mod direct;
 pub mod faults;
 pub(crate) mod file;
 pub(crate) mod filesystem;

@@ -101,6 +101,10 @@ impl Page {
         let (metrics, (total, buckets)) = (log.metrics()?, log.sync_times()?);
         self.single("packed_segments_total", "Packed segments that this process has written.", metrics.packed_segments);
         self.single("packed_bytes_total", "Their size.", metrics.packed_bytes);
+        let (damaged, mended, scrubbed_bytes) = log.healing()?;
+        self.single("damaged_files", "Files that are known to be damaged, up to five.", damaged.len() as u64);
+        self.single("mended_files_total", "Damaged files that this process has seen become sound.", mended);
+        self.single("scrubbed_bytes_total", "What this process has checked in the background.", scrubbed_bytes);
         let (mut histogram, mut metric, mut count) = (proto::Histogram::default(), Metric::default(), 0);
         let cumulative = buckets.into_iter().filter_map(|(bound, own)| {
             let mut bucket = proto::Bucket::default();

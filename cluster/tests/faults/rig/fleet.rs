@@ -18,6 +18,8 @@ pub struct Fleet {
     pub nodes: BTreeMap<String, Puppet>,
     /// Commands that a process gets before it creates its directory.
     pub settings: Vec<String>,
+    /// Workloads also set rules, schedule messages, erase and pack.
+    pub has_chores: bool,
     pub cluster: Cluster,
     pub disks: BTreeMap<String, Disk>,
     switch: Option<Switch>,
@@ -29,7 +31,7 @@ impl Fleet {
     pub fn new(cluster: Cluster) -> Self {
         std::fs::create_dir(cluster.directory("history")).unwrap();
         let settings = vec!["segment_bytes 32768".to_owned()];
-        Self { nodes: BTreeMap::new(), settings, cluster, disks: BTreeMap::new(), switch: None, workloads: 0 }
+        Self { nodes: BTreeMap::new(), settings, has_chores: false, cluster, disks: BTreeMap::new(), switch: None, workloads: 0 }
     }
 
     /// Gives each of these nodes a disk of its own. `None`, having said so, where mounting is not allowed.
@@ -87,7 +89,7 @@ impl Fleet {
     /// The command that has a process produce and subscribe.
     pub fn work_command(&mut self, name: &str) -> String {
         self.workloads += 1;
-        format!("work {}/{name}-{}", self.cluster.directory("history").display(), self.workloads)
+        format!("work {}/{name}-{} {}", self.cluster.directory("history").display(), self.workloads, self.has_chores)
     }
 
     #[track_caller]

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hublog_core::{Batch, Conditions, ErrorKind, Log, Message, Put, Query, Result, Ticket};
+use hublog_core::{Batch, Conditions, Erasure, ErrorKind, Log, Message, Put, Query, Result, Ticket};
 
 use super::eventually;
 
@@ -32,16 +32,18 @@ struct Shared {
     is_stopping: AtomicBool,
 }
 
-pub struct Workload(Arc<Shared>, [JoinHandle<()>; 2]);
+pub struct Workload(Arc<Shared>, Vec<JoinHandle<()>>);
 
 impl Workload {
     /// The producer is named as its file is.
-    pub fn start(log: &Log, history: &Path) -> Self {
+    pub fn start(log: &Log, history: &Path, has_chores: bool) -> Self {
         let file = File::options().create_new(true).append(true).open(history).unwrap();
         let shared = Arc::new(Shared { log: log.clone(), file, acks: 0.into(), is_stopping: false.into() });
         let (producer, subscriber) = (shared.clone(), shared.clone());
         let name = history.file_name().unwrap().to_str().unwrap().to_owned();
-        Self(shared, [thread::spawn(move || producer.produce(&name)), thread::spawn(move || subscriber.subscribe())])
+        let mut threads = vec![thread::spawn(move || producer.produce(&name)), thread::spawn(move || subscriber.subscribe())];
+        threads.extend(has_chores.then(|| shared.clone()).map(|it| thread::spawn(move || it.do_chores())));
+        Self(shared, threads)
     }
 
     pub fn await_acks(&self, count: u64) {
@@ -89,10 +91,26 @@ impl Shared {
         }
     }
 
+    /// Has each node thin and pack the history's segments at its own times. The nodes have to agree on what is left.
+    fn do_chores(&self) {
+        let log = self.log.with_timeout(TIMEOUT);
+        for number in (0..).take_while(|_| !self.is_stopping.load(Ordering::SeqCst)) {
+            // Any of them may fail in an outage.
+            let _ = match number % 12 {
+                0 => RULE,
+                3 => SCHEDULE,
+                7 => log.erase(&Erasure::new().topic("user")).map(drop),
+                11 => log.compact().map(drop),
+                _ => log.append(["room", "user"][number % 2], "chore").map(drop),
+            };
+            thread::sleep(20 * PAUSE);
+        }
+    }
+
     fn subscribe(&self) {
         while let Err(error) = self.follow() {
-            // The others are what a disk without power gives.
-            if !matches!(error.kind(), ErrorKind::Trimmed | ErrorKind::Io) {
+            // The others are what a disk without power gives, and one with damage until that is mended.
+            if !matches!(error.kind(), ErrorKind::Trimmed | ErrorKind::Io | ErrorKind::Corrupt) {
                 return self.note(format!("error {error}"));
             }
             self.note("gap".to_owned());

@@ -177,6 +177,10 @@ impl Cluster {
         (0..MAX_NODES).for_each(|other| self.proxy.as_ref().unwrap().hold(self.number(name), other));
     }
 
+    pub fn proxy(&self) -> &Proxy {
+        self.proxy.as_ref().unwrap()
+    }
+
     pub fn heal(&self) {
         self.proxy.iter().for_each(Proxy::heal);
     }

@@ -10,6 +10,7 @@ mod proxy;
 mod steps;
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -75,6 +76,27 @@ pub fn assert_same<'a>(logs: impl IntoIterator<Item = &'a Log>) {
         pictures => pictures.unwrap().windows(2).all(|pair| pair[0] == pair[1]),
     });
     logs.iter().for_each(|log| assert_eq!(log.verify(|_| {}).unwrap().damage, []));
+}
+
+/// Waits until a node has no damage and no problem. Verifying hurries its scrubber.
+pub fn await_sound(log: &Log) {
+    eventually(&format!("{:?} is mended", log.path()), || {
+        std::thread::sleep(Duration::from_millis(20));
+        log.verify(|_| {}).is_ok_and(|report| report.damage.is_empty())
+            && hublog_cluster::status(log).is_ok_and(|status| status.unwrap().problem.is_none())
+    });
+}
+
+#[track_caller]
+pub fn await_mended(logs: &[Log]) {
+    logs.iter().for_each(await_sound);
+    assert_same(logs);
+}
+
+pub fn flip(path: &Path, at: u64) {
+    let (file, mut byte) = (fs::File::options().read(true).write(true).open(path).unwrap(), [0]);
+    file.read_exact_at(&mut byte, at).unwrap();
+    file.write_all_at(&[byte[0] ^ 1], at).unwrap();
 }
 
 #[track_caller]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
@@ -18,6 +19,9 @@ struct Rules {
 struct Switch {
     rules: Mutex<Rules>,
     changed: Condvar,
+    carried_bytes: AtomicUsize,
+    /// The connection that takes the count past this is closed.
+    drop_at_bytes: AtomicUsize,
 }
 
 impl Switch {
@@ -27,10 +31,17 @@ impl Switch {
         !self.changed.wait_while(self.rules.lock().unwrap(), is_held).unwrap().cut.contains(&way)
     }
 
+    /// False if the connection has to be closed.
+    fn count(&self, size_bytes: usize) -> bool {
+        let before = self.carried_bytes.fetch_add(size_bytes, Ordering::SeqCst);
+        !(before + 1..=before + size_bytes).contains(&self.drop_at_bytes.load(Ordering::SeqCst))
+    }
+
     fn pump(&self, way: (u16, u16), mut from: &TcpStream, mut to: &TcpStream) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(size @ 1..) = from.read(&mut buffer)
             && self.wait_to_pass(way)
+            && self.count(size)
             && to.write_all(&buffer[..size]).is_ok()
         {}
         let _ = [from, to].map(|stream| stream.shutdown(Shutdown::Both));
@@ -68,6 +79,14 @@ impl Proxy {
             });
             listener
         });
+    }
+
+    pub fn carried_bytes(&self) -> usize {
+        self.switch.carried_bytes.load(Ordering::SeqCst)
+    }
+
+    pub fn drop_a_link_after(&self, size_bytes: usize) {
+        self.switch.drop_at_bytes.store(self.carried_bytes() + size_bytes, Ordering::SeqCst);
     }
 
     fn change(&self, change: impl FnOnce(&mut Rules)) {

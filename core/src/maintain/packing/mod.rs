@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 
 use self::pace::Pace;
+pub(super) use self::sieve::{Sieve, Sifted};
 use super::{IDLE, Maintainer, TICK};
 use crate::format::keyed::Draft;
 use crate::format::life::{REMEMBERED_FOR, RulesHead};
@@ -195,6 +196,11 @@ impl Maintainer {
         packer.carry_out_erasures().map(|_| packer.report)
     }
 
+    /// For other work that replaces files. Packing then starts afresh, also on segments that it had found damaged.
+    pub(super) fn with_pack_lock<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.forced_packer(&Deadline::after(PATIENCE)).and_then(|_packer| work())
+    }
+
     fn forced_packer(&self, deadline: &Deadline) -> Result<Packer<'_>> {
         let guard = self.store().shared_lock(LockName::Pack).take(deadline)?;
         let mut packer = Packer::begin(self, guard, deadline.timeout(), true)?;
@@ -235,14 +241,8 @@ impl<'a> Packer<'a> {
         self.it.reads.with_visible_view(|view| Ok(*view))
     }
 
-    /// Recovery and a replica's restart never look at the segments before this one.
     fn settled_below(&self) -> SegmentNumber {
-        let control = self.it.reads.control();
-        if self.it.store().is_replica() {
-            control.checkpoint().tail.segment()
-        } else {
-            control.synced_position().segment()
-        }
+        self.it.settled_below()
     }
 
     /// Has every record before an offset end up in a settled segment. False if that is still under way.

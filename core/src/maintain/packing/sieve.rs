@@ -20,14 +20,14 @@ use crate::read::{AsOf, Cutoffs, Deletions, KeyStream, MAX_KNOWN_TOPICS, ReadVie
 use crate::{Reason, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sifted {
+pub(in crate::maintain) enum Sifted {
     Kept,
     /// It is replaced by [`Sieve::remnant`].
     Reduced,
     Removed,
 }
 
-pub(super) struct Sieve<'a> {
+pub(in crate::maintain) struct Sieve<'a> {
     reads: &'a ReadView,
     as_of: u64,
     hides: bool,

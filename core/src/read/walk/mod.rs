@@ -225,13 +225,13 @@ impl Walk {
     /// The next record, short of the offset `bound`.
     #[inline]
     pub fn next(&mut self, reads: &ReadView, bound: u64) -> Result<Option<Record>> {
-        self.visit_until::<1>(reads, bound, |_| ControlFlow::Break(()))
+        self.visit_until::<1>(reads, bound, |_| ControlFlow::Break(())).inspect_err(|error| reads.store.suspect(error))
     }
 
     /// Lends each record in turn, which saves counting references to the map.
     #[inline]
     pub fn visit(&mut self, reads: &ReadView, bound: u64, visit: impl Visitor) -> Result<()> {
-        self.visit_until::<VERIFIED_AHEAD>(reads, bound, visit).map(drop)
+        self.visit_until::<VERIFIED_AHEAD>(reads, bound, visit).map(drop).inspect_err(|error| reads.store.suspect(error))
     }
 
     /// Lends the matches among the run's next `count` candidates, which takes no search. The one at which `visit`

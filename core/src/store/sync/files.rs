@@ -102,6 +102,14 @@ impl Syncing<'_> {
         switched.and_then(|()| file::sync_dir(&self.store.layout().segments()))
     }
 
+    /// Has every process forget what it knows of a segment and of the base, whose files were changed where they are.
+    pub fn announce_change(&mut self, number: SegmentNumber) {
+        self.end_switch();
+        self.store.control.switched_below().raise_to(u64::from(number) + 1);
+        self.store.control.switches().add(2);
+        self.store.control.index_generation().add(1);
+    }
+
     /// After the death of a process that may have been in a switch.
     pub fn finish_switch(&mut self) -> Result<()> {
         self.end_switch();

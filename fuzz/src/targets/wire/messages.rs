@@ -63,10 +63,14 @@ pub fn messages() -> Vec<Vec<u8>> {
         Message::Request(Request { stamp, previous: 1, since: 1, payload: "payload".into() }),
         Message::Answer { sequence: 2, outcome: Some(Outcome::KeyDiffers { key: 0, latest: Some(1) }) },
         Message::Answer { sequence: 2, outcome: Some(Outcome::Closed { topic: 1, is_held: true }) },
-        Message::Pull { token, after: point },
+        Message::Pull { token, after: point, bookmark: "bookmark".into() },
         Message::Frames { token, term, is_at_end: true, entries },
-        Message::Piece { token, term, end: point, is_last: false, bytes: "piece".into() },
-        Message::NextPiece { token },
+        Message::Piece { token, term, end: point, at: 7, is_last: false, bytes: "piece".into() },
+        Message::NextPiece { token, staged_bytes: 12 },
+        Message::Borrow { token, question: "question".into() },
+        Message::Loan { token, answer: "answer".into() },
+        Message::Recovering { term, last_index: point.index },
+        Message::Goal { term, index: point.index },
     ];
     let calls = calls.map(|call| Message::Call { token, call });
     let all = others.into_iter().chain(calls).chain(replies.map(|reply| Message::Reply { token, reply }));
