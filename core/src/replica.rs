@@ -5,7 +5,8 @@ pub use crate::format::codec::{Decoder, Encoder};
 pub use crate::format::frame::Frame;
 pub use crate::handle::{Need, uplink_of};
 pub use crate::host::{
-    CommitMarks, Connector, Enrolment, Feed, FrameMark, Image, Journal, NodeIdentity, Peers, Point, Replica, Restored, detach,
+    CommitMarks, Connector, Enrolment, Feed, FrameMark, Image, Journal, NodeIdentity, Peers, Point, Replica, Restored,
+    detach,
 };
 pub use crate::shared::Time;
 pub use crate::store::node_tag;

@@ -174,7 +174,8 @@ impl<W: World> Node<W> {
         let is_full = self.group.unwritten_bytes() > MAX_UNWRITTEN * self.settings.window_bytes.end;
         let takes_no_frames = is_full || self.healing.renews_since.is_some();
         let is_election = matches!(message.kind, Kind::PreVote | Kind::Vote | Kind::TakeOver);
-        if self.is_frozen() || (takes_no_frames && !message.entries.is_empty()) || (is_election && self.is_recovering()) {
+        if self.is_frozen() || (takes_no_frames && !message.entries.is_empty()) || (is_election && self.is_recovering())
+        {
             return Ok(());
         }
         let last_index = self.group.raw.raft.raft_log.last_index();

@@ -70,12 +70,19 @@ impl<W: World> Node<W> {
                 let is_voter = self.links.open.get(&link).is_some_and(|link| link.voter().is_some());
                 let is_due = after.index < applied || is_voter || self.now - since > longest;
                 // This node may have passed the puller since its last beat. The next one ends the link.
-                is_due && !self.links.beat_on(link).and_then(|it| it.claim).is_some_and(|it| self.is_contradicted_by(it))
+                is_due
+                    && !self.links.beat_on(link).and_then(|it| it.claim).is_some_and(|it| self.is_contradicted_by(it))
             }
-            FeedStep::Sending { sent_bytes, staged_bytes, .. } => sent_bytes.saturating_sub(staged_bytes) <= window_bytes,
+            FeedStep::Sending { sent_bytes, staged_bytes, .. } => {
+                sent_bytes.saturating_sub(staged_bytes) <= window_bytes
+            }
             _ => false,
         };
-        let due = self.feeds.0.iter().filter(|&(&link, it)| !it.is_reading && is_due(link, it.step) && !self.is_congested(link));
+        let due = self
+            .feeds
+            .0
+            .iter()
+            .filter(|&(&link, it)| !it.is_reading && is_due(link, it.step) && !self.is_congested(link));
         for (link, step) in due.map(|(&link, feed)| (link, feed.step)).collect::<Vec<_>>() {
             let FeedStep::Waiting { after, .. } = step else {
                 self.read_for(link, step, Read::NextPiece);

@@ -119,7 +119,9 @@ impl<W: World> Node<W> {
 
     pub(super) fn begin_recovery(&mut self) {
         if !std::mem::replace(&mut self.healing.is_recovering, true) {
-            tracing::warn!("the node has lost frames that it had acknowledged, and does not vote until it has them again");
+            tracing::warn!(
+                "the node has lost frames that it had acknowledged, and does not vote until it has them again"
+            );
             self.world.write(Write::Recovering(true));
         }
     }

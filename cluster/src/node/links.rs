@@ -200,7 +200,9 @@ impl<W: World> Node<W> {
             Message::Alive(presence) => (role == Some(Role::Voter) || (is_replica && presence.is_edge), true),
             Message::Answer { .. } => (false, false),
             // These count only as answers to what was asked on the same link.
-            Message::Reply { .. } | Message::Frames { .. } | Message::Piece { .. } | Message::Loan { .. } => (is_replica, true),
+            Message::Reply { .. } | Message::Frames { .. } | Message::Piece { .. } | Message::Loan { .. } => {
+                (is_replica, true)
+            }
             Message::Pull { .. } | Message::NextPiece { .. } | Message::Borrow { .. } => (is_replica, true),
         };
         if !is_allowed {

@@ -111,7 +111,8 @@ impl<W: World> Node<W> {
     /// A voter that comes with an empty directory has lost what it acknowledged, and must not vote again.
     pub(super) fn join(&mut self, joiner: &Identity, admission: u64) -> Result<Reply> {
         let (name, member) = (&joiner.name, self.ledger.roster.member(joiner.id).cloned());
-        let seed = self.settings.seed.clone().map_or_else(|| not_yet("the node is being mended"), |it| Ok(Reply::Seed(it)));
+        let seed =
+            self.settings.seed.clone().map_or_else(|| not_yet("the node is being mended"), |it| Ok(Reply::Seed(it)));
         match member {
             _ if joiner.role == Role::Edge => seed,
             Some(member) if member.stage.counts() => {

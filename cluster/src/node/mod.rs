@@ -254,7 +254,9 @@ impl<W: World> Node<W> {
             Message::NextPiece { token, staged_bytes } => self.take_next_piece(link, token, staged_bytes),
             Message::Borrow { token, question } => self.take_question(link, token, question),
             Message::Loan { token, answer } => self.take_loan(link, token, answer),
-            Message::Recovering { term, last_index } => voter.into_iter().for_each(|id| self.set_goal_for(link, id, term, last_index)),
+            Message::Recovering { term, last_index } => {
+                voter.into_iter().for_each(|id| self.set_goal_for(link, id, term, last_index))
+            }
             Message::Goal { term, index } => self.take_goal(term, index),
             Message::Frames { token, term, is_at_end, entries } => {
                 self.take_frames(link, token, term, is_at_end, entries)

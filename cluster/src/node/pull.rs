@@ -125,7 +125,9 @@ impl<W: World> Node<W> {
         match step {
             PullStep::Installing => {}
             _ if self.group.is_leader() || !self.links.open.contains_key(&link) => self.stop_pulling_from(link),
-            PullStep::Asked { .. } | PullStep::Copying { .. } if self.now - asked_at > self.settings.pull_patience => self.pull_again(),
+            PullStep::Asked { .. } | PullStep::Copying { .. } if self.now - asked_at > self.settings.pull_patience => {
+                self.pull_again()
+            }
             // An image has to cover all that the node has acknowledged.
             PullStep::Resting { .. } if renews_since.is_some() && has_open_frames => {
                 if renews_since.is_some_and(|since| self.now - since > 2 * self.settings.election_timeout) {

@@ -88,7 +88,11 @@ impl Message {
             6 => Self::Answer { sequence: from.u64()?, outcome: from.option(Outcome::decode)? },
             7 => Self::Call { token: from.u64()?, call: Call::decode(from)? },
             8 => Self::Reply { token: from.u64()?, reply: Reply::decode(from)? },
-            9 => Self::Pull { token: from.u64()?, after: decode_point(from)?, bookmark: message.slice_ref(from.bytes()?) },
+            9 => Self::Pull {
+                token: from.u64()?,
+                after: decode_point(from)?,
+                bookmark: message.slice_ref(from.bytes()?),
+            },
             10 => {
                 let ([token, term, after], is_at_end) = (from.words()?, from.flag()?);
                 Self::Frames { token, term, is_at_end, entries: decode_entries(message, from, after)? }

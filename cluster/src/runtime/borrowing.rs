@@ -40,7 +40,8 @@ impl Peers for NodePeers {
         let (reply, answer) = mpsc::channel();
         self.requests.send(Request::Ask { nth, question: question.into(), reply }).ok()?;
         self.waker.wake();
-        let mut looks = (0..MAX_LOOKS).take_while(|_| !self.replica.is_closing()).map(|_| timed::receive(&answer, LOOK_EVERY));
+        let mut looks =
+            (0..MAX_LOOKS).take_while(|_| !self.replica.is_closing()).map(|_| timed::receive(&answer, LOOK_EVERY));
         looks.find(|look| !matches!(look, Err(RecvTimeoutError::Timeout)))?.ok().map(Vec::from)
     }
 
@@ -68,7 +69,9 @@ impl Borrowing {
         self.count.store(node.lender_count(), Ordering::Relaxed);
         for request in self.requests.try_iter() {
             match request {
-                Request::Ask { nth, question, reply } => self.waiting.extend(node.borrow(nth, question).zip(Some(reply))),
+                Request::Ask { nth, question, reply } => {
+                    self.waiting.extend(node.borrow(nth, question).zip(Some(reply)))
+                }
                 Request::Renew => node.renew(),
             }
         }

@@ -52,7 +52,14 @@ impl Host {
         replica.set_member_lease(settings.member_lease());
         let node = Node::new(world, settings, &restored, tail, now, replica::random()?)?;
         let borrowing = Borrowing::start(replica, node.world.network.waker());
-        Ok(Some(Self { borrowing, node, checkpoint: None, roster: Roster::default(), unchanged, warnings: Warnings::default() }))
+        Ok(Some(Self {
+            borrowing,
+            node,
+            checkpoint: None,
+            roster: Roster::default(),
+            unchanged,
+            warnings: Warnings::default(),
+        }))
     }
 
     /// Returns when the handle is closed or the node fails.
@@ -74,7 +81,10 @@ impl Host {
             // A vote or an acknowledgement promises what is on the disk.
             agent.replica.check_directory().map_err(as_passing)?;
             if agent.replica.has_mended_tail() {
-                return Err(Error::new(ErrorKind::Unavailable, "its last frames have been mended, and it starts again"));
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    "its last frames have been mended, and it starts again",
+                ));
             }
             let (now, node) = (agent.now(), &mut self.node);
             let has_ticked = node.advance_to(now)?;
@@ -159,7 +169,11 @@ fn report(node: &Node<RealWorld>) {
 /// The journal refuses a frame that was damaged on its way. Unlike a diverged history, that passes with a restart,
 /// and so does damage to the files.
 fn as_passing(error: Error) -> Error {
-    if matches!(error.kind(), ErrorKind::Diverged | ErrorKind::Corrupt) { Error::new(ErrorKind::Unavailable, error.to_string()) } else { error }
+    if matches!(error.kind(), ErrorKind::Diverged | ErrorKind::Corrupt) {
+        Error::new(ErrorKind::Unavailable, error.to_string())
+    } else {
+        error
+    }
 }
 
 fn take_event(node: &mut Node<RealWorld>, event: Event) -> Result<()> {

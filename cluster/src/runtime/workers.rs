@@ -192,8 +192,12 @@ fn feed(replica: &Replica, feeds: &mut BTreeMap<LinkId, (Feed, Option<Image>)>, 
             let read = feed.read(replica, after, MAX_PULL_BYTES, |frame| entries.push(Entry::copy_of(frame)));
             read.map(|()| Fetched::Frames(entries))
         }
-        Read::Loan { token, question } => return Ok(Some(Done::Lent { link, token, answer: replica.lend(&question).into() })),
-        Read::Image { ledger, bookmark } => Image::resume(replica, committed, ledger, &bookmark).and_then(|new| next_piece(image, new)),
+        Read::Loan { token, question } => {
+            return Ok(Some(Done::Lent { link, token, answer: replica.lend(&question).into() }));
+        }
+        Read::Image { ledger, bookmark } => {
+            Image::resume(replica, committed, ledger, &bookmark).and_then(|new| next_piece(image, new))
+        }
         Read::NextPiece => image.take().map_or(Ok(Fetched::Nothing), |sending| next_piece(image, sending)),
     };
     match &found {

@@ -104,7 +104,9 @@ fn disrupt(switch: &Switch, outage: Outage, victim: &'static str) -> Vec<&'stati
 fn damage(directory: &Path, remainder: usize, may_strike_packs: bool) {
     let (mut records, mut packs) = (Vec::new(), Vec::new());
     // Retention and packing go on, so the files are held open.
-    for (path, file) in segments(directory).into_iter().filter_map(|it| Some((it.clone(), File::options().write(true).open(it).ok()?))) {
+    for (path, file) in
+        segments(directory).into_iter().filter_map(|it| Some((it.clone(), File::options().write(true).open(it).ok()?)))
+    {
         let (bytes, file) = (std::fs::read(path).unwrap_or_default(), std::rc::Rc::new(file));
         if bytes.get(13) == Some(&0x80) {
             packs.push((file, bytes.len() / 2, bytes[bytes.len() / 2]));

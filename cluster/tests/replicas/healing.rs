@@ -101,7 +101,11 @@ const HARMS: [(&str, Harm); 12] = [
 fn any_file_of_a_voter_is_mended() {
     let (cluster, logs) = formed(4096);
     let [a, ..] = &logs;
-    a.state().put("key", "value").and_then(|_| a.append("gone", "deleted")).and_then(|_| a.delete_topic("gone")).unwrap();
+    a.state()
+        .put("key", "value")
+        .and_then(|_| a.append("gone", "deleted"))
+        .and_then(|_| a.delete_topic("gone"))
+        .unwrap();
     fill(a, "t", 30);
     logs[2].catch_up().and_then(|()| logs[2].compact()).unwrap();
     fill(a, "t", 20);
@@ -153,7 +157,10 @@ fn a_peer_that_has_thinned_less_brings_back_nothing_and_one_that_has_thinned_mor
 #[test]
 fn runs_that_are_damaged_on_every_voter_are_put_together_from_all() {
     let (cluster, logs) = formed(1 << 20);
-    (0..60).for_each(|nth| _ = logs[0].state().put(&format!("key-{nth:02}"), format!("<{nth:02}>").repeat(500)).unwrap());
+    // Replaced values make a fold worth while.
+    for nth in (0..180).map(|count| count % 60) {
+        logs[0].state().put(&format!("key-{nth:02}"), format!("<{nth:02}>").repeat(500)).unwrap();
+    }
     logs[0].append("t", "kept").unwrap();
     logs.iter().for_each(|log| _ = log.catch_up().and_then(|()| log.compact()).unwrap());
     close(&logs);

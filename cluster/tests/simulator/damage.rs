@@ -8,9 +8,10 @@ use crate::simulation::{Event, Simulation};
 
 impl Simulation {
     pub fn is_undamaged(&self) -> bool {
-        self.members().into_iter().filter_map(|at| self.machines[at].disk.as_ref()).all(|disk| {
-            disk.damaged.is_empty() && !disk.is_recovering && !disk.has_lost_ledger && !disk.needs_renewal
-        })
+        self.members()
+            .into_iter()
+            .filter_map(|at| self.machines[at].disk.as_ref())
+            .all(|disk| disk.damaged.is_empty() && !disk.is_recovering && !disk.has_lost_ledger && !disk.needs_renewal)
     }
 
     pub fn damage(&mut self, at: usize, duration: u64) {
@@ -24,7 +25,8 @@ impl Simulation {
             kind if is_voter => {
                 self.cut_power(at);
                 let before = self.disk(at).clone();
-                let kept = before.shown + self.random.below((before.last_index() - before.shown) as usize / 2 + 1) as u64;
+                let kept =
+                    before.shown + self.random.below((before.last_index() - before.shown) as usize / 2 + 1) as u64;
                 if kept < before.last_index() {
                     self.reach(at, "acknowledged frames lost");
                 }
@@ -43,7 +45,9 @@ impl Simulation {
         let (voters, members) = (self.oracle.voters(), self.members());
         let mut index = voters.iter().map(|&at| self.disk(at).checkpoint.index).min().unwrap();
         for at in members {
-            if let Some(disk) = self.machines[at].disk.as_mut().filter(|disk| (1..=disk.checkpoint.index).contains(&index)) {
+            if let Some(disk) =
+                self.machines[at].disk.as_mut().filter(|disk| (1..=disk.checkpoint.index).contains(&index))
+            {
                 disk.damaged.insert(index);
                 index -= 1;
             }
@@ -56,7 +60,10 @@ impl Simulation {
     pub fn mend(&mut self, at: usize) {
         let (asks, nth) = (self.random.percent(10), self.random.below(8));
         let machine = &mut self.machines[at];
-        let Some((process, disk)) = machine.process.as_mut().filter(|it| !it.is_paused).zip(machine.disk.as_mut()) else { return };
+        let Some((process, disk)) = machine.process.as_mut().filter(|it| !it.is_paused).zip(machine.disk.as_mut())
+        else {
+            return;
+        };
         let node = &mut process.node;
         if let Some(&index) = disk.damaged.first().filter(|_| asks && node.lender_count() > 0) {
             node.borrow(nth % node.lender_count(), index.to_le_bytes().to_vec().into());
@@ -79,7 +86,8 @@ impl Simulation {
     pub fn lend(&mut self, at: usize, question: &[u8]) -> Bytes {
         let (index, disk) = (Decoder(question).u64().unwrap(), self.disk(at));
         let has_it = index <= disk.shown && !disk.damaged.contains(&index);
-        let answer = has_it.then(|| Encoder::default().u64(index).raw(&disk.frames[index as usize - 1].body.0).finish());
+        let answer =
+            has_it.then(|| Encoder::default().u64(index).raw(&disk.frames[index as usize - 1].body.0).finish());
         answer.unwrap_or_default().into()
     }
 

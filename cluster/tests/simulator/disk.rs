@@ -131,10 +131,11 @@ impl Disk {
     pub fn image(&self, end: Point, ledger: &[u8], bookmark: &[u8], frames_per_piece: usize) -> VecDeque<Bytes> {
         let staged = Decoder(bookmark).u64().filter(|&staged| staged <= end.index);
         let first = if staged.is_some() { [&[RESUME], bookmark].concat() } else { vec![BEGIN] };
-        let frames = self.frames[staged.unwrap_or(0) as usize..end.index as usize].chunks(frames_per_piece).map(|entries| {
-            let parts = Message::Frames { token: 0, term: 0, is_at_end: false, entries: entries.to_vec() }.encode();
-            [Bytes::from_static(&[FRAMES])].into_iter().chain(parts).collect::<Vec<_>>().concat()
-        });
+        let frames =
+            self.frames[staged.unwrap_or(0) as usize..end.index as usize].chunks(frames_per_piece).map(|entries| {
+                let parts = Message::Frames { token: 0, term: 0, is_at_end: false, entries: entries.to_vec() }.encode();
+                [Bytes::from_static(&[FRAMES])].into_iter().chain(parts).collect::<Vec<_>>().concat()
+            });
         let words = [end.index, end.term, end.offset, end.timestamp, self.boundary];
         let last = Encoder::default().u8(END).words(&words).raw(ledger).finish();
         [first].into_iter().chain(frames).chain([last]).map(Bytes::from).collect()

@@ -105,7 +105,12 @@ impl Simulation {
             Fault::Add if has_room && self.operator.is_idle() && self.oracle.roster().members.len() < 6 => {
                 self.add_voter();
             }
-            Fault::Remove if self.is_undamaged() && self.operator.is_idle() && self.can_do_without(at) && members.contains(&at) => {
+            Fault::Remove
+                if self.is_undamaged()
+                    && self.operator.is_idle()
+                    && self.can_do_without(at)
+                    && members.contains(&at) =>
+            {
                 self.remove(at);
             }
             Fault::Transfer if self.operator.is_idle() => {

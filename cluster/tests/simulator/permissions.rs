@@ -95,7 +95,14 @@ fn a_voter_cannot_administer_and_an_operator_cannot_vote_read_or_append() {
     }
     let stamp = RequestId { session: 1, sequence: 1, unsettled: 0 };
     let request = Message::Request(Request { stamp, previous: 0, since: 1, payload: Bytes::new() });
-    for message in [beat(LOG), consensus(Kind::Vote), pull(), Message::Borrow { token: 1, question: Bytes::new() }, request, call(Call::Join { admission: 1 })] {
+    for message in [
+        beat(LOG),
+        consensus(Kind::Vote),
+        pull(),
+        Message::Borrow { token: 1, question: Bytes::new() },
+        request,
+        call(Call::Join { admission: 1 }),
+    ] {
         assert_eq!(turned_away(&mut cluster, &admin(), vec![message]), Some(ErrorKind::Unauthorized));
     }
     cluster.heal_and_check();

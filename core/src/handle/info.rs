@@ -163,7 +163,11 @@ impl Log {
     pub fn healing(&self) -> Result<(Vec<PathBuf>, u64, u64)> {
         let (store, mending) = (&self.reads()?.store, &self.engine()?.maintainer.mending);
         let files = store.control.damaged_parts().into_iter().map(|part| store.location_of(part).path().to_owned());
-        Ok((files.collect(), mending.mended_parts.load(Ordering::Relaxed), mending.scrubbed_bytes.load(Ordering::Relaxed)))
+        Ok((
+            files.collect(),
+            mending.mended_parts.load(Ordering::Relaxed),
+            mending.scrubbed_bytes.load(Ordering::Relaxed),
+        ))
     }
 
     /// This handle's counters. They start again in the child of a `fork`.

@@ -43,7 +43,11 @@ fn start(engine: &Engine, deadline: &Deadline) -> Result<()> {
     if let Some((connector, replicated)) = options.connector.as_ref().zip(engine.committer.replicated())
         && !store.role.is_detached
     {
-        let replica = Replica { reads: engine.reads.clone(), mending: engine.maintainer.mending.clone(), awaits_node: options.replica };
+        let replica = Replica {
+            reads: engine.reads.clone(),
+            mending: engine.maintainer.mending.clone(),
+            awaits_node: options.replica,
+        };
         replicated.connect(connector.connect(replica, deadline.left())?);
     }
     engine.start_tasks()?;

@@ -55,12 +55,15 @@ impl Bookmark {
         let mut out = Encoder::default();
         out.words(&self.origin.to_words()).words(&[self.base.offset, self.base.keyed_end, self.boundary_users]);
         out.words(&self.runs);
-        out.option(self.segment, |out, it| out.words(&[it.first_offset, it.offset, it.index, it.size_bytes, it.fingerprint]));
+        out.option(self.segment, |out, it| {
+            out.words(&[it.first_offset, it.offset, it.index, it.size_bytes, it.fingerprint])
+        });
         out.finish()
     }
 
     pub fn decode(from: &mut Decoder<'_>) -> Option<Self> {
-        let (origin, [offset, keyed_end, boundary_users], runs) = (Origin::from_words(from.words()?), from.words()?, from.words()?);
+        let (origin, [offset, keyed_end, boundary_users], runs) =
+            (Origin::from_words(from.words()?), from.words()?, from.words()?);
         let segment = from.option(|from| {
             let [first_offset, offset, index, size_bytes, fingerprint] = from.words()?;
             Some(Reached { first_offset, offset, index, size_bytes, fingerprint })

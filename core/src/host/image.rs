@@ -165,7 +165,8 @@ impl Image {
                 && let Some(run) = image.chain.0.get((count as usize).wrapping_sub(1))
             {
                 let (count, at) = (count as usize, size_bytes as usize);
-                (image.run, image.first_piece) = (if at < run.bytes().len() { (count - 1, at) } else { (count, 0) }, resume(false));
+                (image.run, image.first_piece) =
+                    (if at < run.bytes().len() { (count - 1, at) } else { (count, 0) }, resume(false));
             }
             image.hold_ahead().map(|()| image)
         })
@@ -216,14 +217,16 @@ impl Image {
             && bookmark.origin.last_segment >= view.boundary.segment().into();
         // The base lacks the deletions that its origin had carried out, and another node may still have their records.
         let suits_base = reached.first_offset >= base
-            || ((is_origin || head.hidden_end <= reached.first_offset) && segments.holding(&view, base)?.start.offset == base);
+            || ((is_origin || head.hidden_end <= reached.first_offset)
+                && segments.holding(&view, base)?.start.offset == base);
         let is_within = reached.offset <= head.tail.offset && reached.index <= self.mark.index;
         if !suits_base || !is_within || bookmark.boundary_users > head.floor.users {
             return Err(overtaken());
         }
         let after_frames = Some(segments.find(&view, |start| start.offset < reached.offset)?).filter(|it| {
             // The receiver adds the rest to a segment of its own, which must not grow without bound.
-            let has_room = it.start.offset == reached.first_offset || reached.size_bytes <= head.settings().roll_bytes();
+            let has_room =
+                it.start.offset == reached.first_offset || reached.size_bytes <= head.settings().roll_bytes();
             reached.first_offset.max(it.start.offset) < reached.offset && !it.is_packed && has_room
         });
         let bounds = after_frames.map_or_else(|| segments.holding(&view, reached.first_offset), Ok)?;
@@ -234,8 +237,10 @@ impl Image {
             HeldFile::Raw(map) if after_frames.is_some() => {
                 let (segment, mut at) = (map.bytes.up_to(bounds.end.position.byte()), bounds.start.position);
                 while at < bounds.end.position {
-                    let header = FrameHeader::read(segment, segments.identity, at)?.ok_or_else(|| damaged(segments, at))?;
-                    let is_new = header.count > 0 || Frame::read(&segment[at.byte()..]).is_some_and(|it| it.index > reached.index);
+                    let header =
+                        FrameHeader::read(segment, segments.identity, at)?.ok_or_else(|| damaged(segments, at))?;
+                    let is_new = header.count > 0
+                        || Frame::read(&segment[at.byte()..]).is_some_and(|it| it.index > reached.index);
                     if header.first_offset >= reached.offset && is_new {
                         break;
                     }
@@ -246,7 +251,9 @@ impl Image {
             }
             _ if bounds.start.offset != reached.first_offset => return Err(overtaken()),
             HeldFile::Raw(_) => (bounds.start.position.byte(), true),
-            HeldFile::Packed(pack) if fingerprint(pack.map.up_to(PIECE_BYTES), pack.packed.content_bytes) == reached.fingerprint => {
+            HeldFile::Packed(pack)
+                if fingerprint(pack.map.up_to(PIECE_BYTES), pack.packed.content_bytes) == reached.fingerprint =>
+            {
                 (reached.size_bytes as usize, false)
             }
             HeldFile::Packed(_) => (0, true),

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use super::bookmark::{Origin, fingerprint};
 use super::image::Piece;
-use super::progress::{remove_note, remove_staged};
 use super::marks::publish_committed;
+use super::progress::{remove_note, remove_staged};
 use super::{FrameMark, Journal, Restored};
 use crate::base::{Run, RunName, RunWriter};
 use crate::format::frame::{self, Frame, FrameHeader};
@@ -57,7 +57,19 @@ impl Staging {
             (Tail { position: Position::new(end.next_segment()?, 0), ..*end }, FrameWriter::plain());
         let local = writer.roll(store, &left_out, &boundary, 0)?;
         let (boundary, runs, first_offset) = (local.tail, Vec::new(), local.tail.offset);
-        Ok(Self { origin, boundary, base, runs, writer, local, is_announced: false, packed: None, first_offset, index: 0, fingerprint: 0 })
+        Ok(Self {
+            origin,
+            boundary,
+            base,
+            runs,
+            writer,
+            local,
+            is_announced: false,
+            packed: None,
+            first_offset,
+            index: 0,
+            fingerprint: 0,
+        })
     }
 
     fn add_to_run(&mut self, segments: &SegmentSource, name: RunName, at: u64, bytes: &[u8]) -> Result<()> {
@@ -222,11 +234,20 @@ impl Journal {
                     .staging
                     .take()
                     .filter(|staging| staging.local.tail.offset == offset && staging.packed.is_none());
-                let staging = staging.filter(|_| index >= shown.index && offset >= shown.offset).ok_or_else(malformed)?;
+                let staging =
+                    staging.filter(|_| index >= shown.index && offset >= shown.offset).ok_or_else(malformed)?;
                 let (mark, ledger) = (FrameMark::at(index, term, staging.local), ledger.to_vec());
                 self.switch_to(staging, mark, &ledger)?;
                 let (Membership { term, vote, is_recovering, .. }, checkpoint) = (self.membership, mark.point());
-                return Ok(Some(Restored { term, vote, checkpoint, ledger, commit: index, is_recovering, ..Restored::default() }));
+                return Ok(Some(Restored {
+                    term,
+                    vote,
+                    checkpoint,
+                    ledger,
+                    commit: index,
+                    is_recovering,
+                    ..Restored::default()
+                }));
             }
         }
         Ok(None)

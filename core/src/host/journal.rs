@@ -10,9 +10,8 @@ use crate::format::manifest::{Manifest, Membership, Role};
 use crate::format::record::RecordBytes;
 use crate::format::{Mark, Position, Tail};
 use crate::maintain::mending::Mending;
-use crate::shared::Part;
-use crate::sys::threads::lock;
 use crate::read::ReadView;
+use crate::shared::Part;
 use crate::store::committed::erase_from;
 use crate::store::ledger;
 use crate::store::reserve::run_bytes;
@@ -21,6 +20,7 @@ use crate::sys::clock::Deadline;
 use crate::sys::file;
 use crate::sys::filesystem::free_bytes;
 use crate::sys::lock_file::LockFile;
+use crate::sys::threads::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// With less free space than this, users' appends are refused, and those under way still fit.
@@ -193,7 +193,10 @@ impl Journal {
     /// The manifest announces the cut. Otherwise, after a crash, half of it would look like damage.
     fn cut_after(&mut self, index: u64) -> Result<()> {
         if self.loss.is_some_and(|loss| loss.needs_image) {
-            return Err(Error::new(ErrorKind::Diverged, "this replica cannot go on from its frames, and needs an image"));
+            return Err(Error::new(
+                ErrorKind::Diverged,
+                "this replica cannot go on from its frames, and needs an image",
+            ));
         }
         self.sync()?;
         let mut marks = self.marks.lock();
@@ -257,7 +260,11 @@ impl Journal {
             || committed.settings().has_limits()
             || self.reads.control().seal_before().get() > 0;
         let is_busy = self.loss.is_some() || (self.staging.is_some() && self.staged_at.elapsed() < IMAGE_KEPT_FOR);
-        if may_expire && !is_busy && self.should_seal(&committed)? { self.abandon_install().and_then(|()| self.roll()) } else { Ok(()) }
+        if may_expire && !is_busy && self.should_seal(&committed)? {
+            self.abandon_install().and_then(|()| self.roll())
+        } else {
+            Ok(())
+        }
     }
 
     fn measure_space(&self) {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Replica;
+use crate::format::MAX_TOTAL;
 use crate::format::codec::{Decoder, Encoder};
 use crate::format::frame::Frame;
 use crate::format::thinning::Thinning;
-use crate::format::MAX_TOTAL;
 use crate::maintain::mending::source::{Copied, Excerpt, FrameHead, KeyPage};
 use crate::maintain::mending::{Source, lending};
 use crate::sys::file::File;
@@ -76,16 +76,19 @@ fn total(from: &mut Decoder<'_>) -> Option<u64> {
 
 fn encode_excerpt(excerpt: &Excerpt) -> Vec<u8> {
     let (mut out, first) = (Encoder::default(), excerpt.thinning.span().start);
-    out.words(&[excerpt.end, excerpt.clean_to, excerpt.sifted_at, excerpt.as_of, first]).bytes(excerpt.thinning.encode(first));
+    out.words(&[excerpt.end, excerpt.clean_to, excerpt.sifted_at, excerpt.as_of, first])
+        .bytes(excerpt.thinning.encode(first));
     out.list(&excerpt.records, |out, it| out.u64(it.offset).option(it.users_before, Encoder::u64).bytes(&it.bytes));
     out.list(&excerpt.frames, |out, it| out.words(&[it.first_offset, it.term, it.index]).u32(it.count).bytes(&it.note));
     out.finish()
 }
 
 fn decode_excerpt(from: &mut Decoder<'_>) -> Option<Excerpt> {
-    let (end, clean_to, sifted_at, as_of, first) = (total(from)?, total(from)?, total(from)?, total(from)?, total(from)?);
+    let (end, clean_to, sifted_at, as_of, first) =
+        (total(from)?, total(from)?, total(from)?, total(from)?, total(from)?);
     let thinning = Thinning::decode(from.bytes()?, first).unwrap_or_default();
-    let records = from.list(|from| Some(Copied { offset: total(from)?, users_before: from.option(total)?, bytes: owned(from)? }))?;
+    let records = from
+        .list(|from| Some(Copied { offset: total(from)?, users_before: from.option(total)?, bytes: owned(from)? }))?;
     let frames = from.list(|from| {
         let (first_offset, term, index, count) = (total(from)?, from.u64()?, total(from)?, from.u32()?);
         let note = owned(from).filter(|note| note.len() <= Frame::MAX_NOTE_BYTES && note.len() % 8 == 0)?;
@@ -113,14 +116,17 @@ impl Replica {
         let offsets = |from: &mut Decoder<'_>| Some(total(from)?..total(from)?).filter(|it| it.start <= it.end);
         Some(match from.u8()? {
             RECORDS => lending::records(reads, offsets(from)?, total(from)?).map(|it| encode_excerpt(&it)),
-            FRAMES => lending::frames(reads, offsets(from)?, from.option(Decoder::words)?).map(|it| encode_excerpt(&it)),
+            FRAMES => {
+                lending::frames(reads, offsets(from)?, from.option(Decoder::words)?).map(|it| encode_excerpt(&it))
+            }
             KEYS => {
                 let (as_of, first, to) = (total(from)?, from.bytes()?, from.option(Decoder::bytes)?);
                 let (page, mut out) = (lending::keys(reads, first, to, as_of), Encoder::default());
                 out.list(&page.entries, |out, (key, offset, bytes)| out.bytes(key).u64(*offset).bytes(bytes));
                 Ok(out.option(page.rest, Encoder::bytes).finish())
             }
-            EPOCHS => File::open_to_read(&reads.store.layout().epochs()).and_then(|file| file.read_at(0, file.size_bytes()? as usize)),
+            EPOCHS => File::open_to_read(&reads.store.layout().epochs())
+                .and_then(|file| file.read_at(0, file.size_bytes()? as usize)),
             _ => return None,
         })
     }

@@ -19,7 +19,11 @@ fn note(layout: &Layout) -> Location {
 
 /// Durably, since the files that it names may be made anew.
 pub(super) fn remove_note(layout: &Layout) -> Result<()> {
-    if note(layout).exists() { file::remove(&note(layout)).and_then(|()| file::sync_dir(&layout.base())) } else { Ok(()) }
+    if note(layout).exists() {
+        file::remove(&note(layout)).and_then(|()| file::sync_dir(&layout.base()))
+    } else {
+        Ok(())
+    }
 }
 
 /// Removes what there is of an image, whose segments come after this number.
@@ -40,7 +44,13 @@ impl Staging {
     pub(super) fn bookmark(&self) -> Result<Bookmark> {
         let (tail, packed) = (self.local.tail, self.packed.as_ref());
         let size_bytes = packed.map_or(Ok(tail.position.byte() as u64), |(file, _)| file.size_bytes())?;
-        let reached = Reached { first_offset: self.first_offset, offset: tail.offset, index: self.index, size_bytes, fingerprint: self.fingerprint };
+        let reached = Reached {
+            first_offset: self.first_offset,
+            offset: tail.offset,
+            index: self.index,
+            size_bytes,
+            fingerprint: self.fingerprint,
+        };
         let runs = [self.runs.len() as u64, self.runs.last().map_or(Ok(0), |(_, file)| file.size_bytes())?];
         let (origin, base, boundary_users) = (self.origin, self.base, self.boundary.users);
         Ok(Bookmark { origin, base, boundary_users, runs, segment: self.is_announced.then_some(reached) })
@@ -69,9 +79,11 @@ impl Staging {
         let decode = |from: &mut Decoder<'_>| {
             let (checksum, body) = (from.u32()?, from.bytes()?);
             let from = &mut Decoder(Some(body).filter(|body| crc32c(body) == checksum)?);
-            let (bookmark, boundary, local) = (Bookmark::decode(from)?, Tail::from_words(from.words()?), Mark::from_words(from.words()?));
+            let (bookmark, boundary, local) =
+                (Bookmark::decode(from)?, Tail::from_words(from.words()?), Mark::from_words(from.words()?));
             let names: Vec<_> = from.list(|from| from.words().map(|[start, end]| RunName { start, end }))?;
-            let is_possible = local.is_possible() && (last_own.saturating_add(2)..=local.tail.segment()).contains(&boundary.segment());
+            let is_possible = local.is_possible()
+                && (last_own.saturating_add(2)..=local.tail.segment()).contains(&boundary.segment());
             is_possible.then_some((bookmark, boundary, local, names))
         };
         let Some((bookmark, boundary, local, names)) = decode(&mut Decoder(&bytes)) else { return Ok(None) };
@@ -94,7 +106,19 @@ impl Staging {
         remove_segments_after(layout, number)?;
         let (origin, base, is_announced) = (bookmark.origin, bookmark.base, bookmark.segment.is_some());
         let (writer, packed) = (FrameWriter::plain(), header.packed.map(|packed| (file, packed)));
-        let mut staging = Self { origin, boundary, base, runs, writer, local, is_announced, packed, first_offset, index, fingerprint };
+        let mut staging = Self {
+            origin,
+            boundary,
+            base,
+            runs,
+            writer,
+            local,
+            is_announced,
+            packed,
+            first_offset,
+            index,
+            fingerprint,
+        };
         if fingerprint == 0 && tail.position == Position::start_of(number) {
             staging.empty_segment(layout, SegmentHeader { start: local, ..header })?;
         }
@@ -103,7 +127,9 @@ impl Staging {
 
     /// Takes back all but the header of the segment that is being taken in.
     pub(super) fn empty_segment(&mut self, layout: &Layout, header: SegmentHeader) -> Result<()> {
-        (self.local, self.packed, self.writer, self.index, self.fingerprint) = (header.start, None, FrameWriter::plain(), 0, 0);
-        File::create(&layout.segment(header.start.tail.segment()))?.write_at(0, &SegmentHeader { packed: None, ..header }.encode())
+        (self.local, self.packed, self.writer, self.index, self.fingerprint) =
+            (header.start, None, FrameWriter::plain(), 0, 0);
+        File::create(&layout.segment(header.start.tail.segment()))?
+            .write_at(0, &SegmentHeader { packed: None, ..header }.encode())
     }
 }

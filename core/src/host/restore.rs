@@ -158,5 +158,9 @@ impl Replica {
 /// How far the frames are known to have been synced, given where they stop.
 fn synced_end(segments: &SegmentSource, manifest: &Manifest, end: Position) -> Result<Position> {
     let Membership { durable, is_cutting, .. } = manifest.membership;
-    if is_cutting { Ok(durable) } else { Ok(durable.max(recovery::highest_mark(segments, end, &segments.layout.list_segments()?)?)) }
+    if is_cutting {
+        Ok(durable)
+    } else {
+        Ok(durable.max(recovery::highest_mark(segments, end, &segments.layout.list_segments()?)?))
+    }
 }

@@ -93,7 +93,10 @@ impl Maintainer {
             }
             Part::Epochs => {
                 let epochs = Epochs::load(layout, store.segments.identity.log, store.control.epoch_count().get())?;
-                Ok(verdict(epochs.is_sound() && (is_as_cached(&layout.epochs(), check)? || is_as_cached(&layout.epochs(), check)?)))
+                Ok(verdict(
+                    epochs.is_sound()
+                        && (is_as_cached(&layout.epochs(), check)? || is_as_cached(&layout.epochs(), check)?),
+                ))
             }
             Part::Ledger if !store.is_replica() => Ok(Verdict::Sound),
             Part::Ledger => {
@@ -150,7 +153,8 @@ impl Maintainer {
                 return Ok(Verdict::SoundTo(at));
             }
             let position = Position::new(number, at as usize);
-            let header_bytes = file.get(at, frame::HEADER_BYTES)?.and_then(|it| frame::header_bytes(it, 0)).unwrap_or(0);
+            let header_bytes =
+                file.get(at, frame::HEADER_BYTES)?.and_then(|it| frame::header_bytes(it, 0)).unwrap_or(0);
             let header = file.get(at, header_bytes)?.map(|it| FrameHeader::read_from(it, identity, position));
             let Some(header) = header.transpose()?.flatten().filter(|it| offset.is_none_or(|at| at == it.first_offset))
             else {

@@ -87,7 +87,10 @@ impl Maintainer {
             }
             check.budget_bytes -= FILE_BYTES;
             if part == Part::Base {
-                return [Part::Manifest, Part::Epochs, Part::Ledger].into_iter().try_for_each(|it| self.look_into(it)).map(|()| true);
+                return [Part::Manifest, Part::Epochs, Part::Ledger]
+                    .into_iter()
+                    .try_for_each(|it| self.look_into(it))
+                    .map(|()| true);
             }
         }
         Ok(false)

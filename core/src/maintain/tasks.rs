@@ -116,7 +116,9 @@ impl Tasks {
         let mut seen = 0;
         let probe = move || {
             let version = it.reads.control().damage_version();
-            std::mem::replace(&mut seen, version) != version || it.reads.control().has_suspect() || it.mending.has_new_source.load(Ordering::Relaxed)
+            std::mem::replace(&mut seen, version) != version
+                || it.reads.control().has_suspect()
+                || it.mending.has_new_source.load(Ordering::Relaxed)
         };
         self.scheduler.watch(vec![id], Box::new(probe));
     }
@@ -157,7 +159,9 @@ impl Tasks {
             }
             let is_active = active_sweeps.load(Ordering::SeqCst) > 0;
             let done = match catch_unwind(AssertUnwindSafe(|| work(&maintainer, is_active))) {
-                Ok(done) => done.inspect_err(|error| maintainer.store().suspect(error)).map_err(|error| error.to_string()),
+                Ok(done) => {
+                    done.inspect_err(|error| maintainer.store().suspect(error)).map_err(|error| error.to_string())
+                }
                 Err(_) => Err("background work panicked; please report this".to_owned()),
             };
             let pause = *done.as_ref().unwrap_or(&RETRY_AFTER);

@@ -146,7 +146,8 @@ impl Epochs {
     /// Takes the header and the entries that are damaged from another replica's file, which is the same but for its damage.
     pub fn fill_in(layout: &Layout, log: LogId, count: u64, other: &[u8]) -> Result<()> {
         let file = File::open_or_create(&layout.epochs())?;
-        let take = |at: u64| other.get(at as usize..at as usize + ENTRY_BYTES).map_or(Ok(()), |it| file.write_at(at, it));
+        let take =
+            |at: u64| other.get(at as usize..at as usize + ENTRY_BYTES).map_or(Ok(()), |it| file.write_at(at, it));
         if !Self::load(layout, log, count)?.has_sound_header {
             take(0)?;
         }

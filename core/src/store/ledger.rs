@@ -44,8 +44,7 @@ pub(crate) fn read_slot(segments: &SegmentSource, slot: bool, commit: u64) -> Re
     let bytes = file.read_at(0, file.size_bytes()? as usize)?;
     let ledger = block::decode(MAGIC, &bytes, location.path())?.and_then(|[log, index, size_bytes, checksum]| {
         let ledger = bytes.get(HEADER_BYTES..)?.get(..size_bytes as usize)?;
-        ([log, index, checksum] == [segments.identity.log.0, commit, crc32c(ledger).into()])
-            .then_some(ledger)
+        ([log, index, checksum] == [segments.identity.log.0, commit, crc32c(ledger).into()]).then_some(ledger)
     });
     ledger.map(<[u8]>::to_vec).ok_or_else(|| Error::corrupt(location.path(), "a checksum does not match"))
 }

@@ -139,7 +139,8 @@ impl Store {
     #[inline]
     pub fn epoch_of(&self, offset: u64) -> Result<Epoch> {
         let count = self.control.epoch_count().get();
-        let known = Some(read(&self.epochs)).filter(|known| self.is_current(known, count)).map(|known| known.of(offset));
+        let known =
+            Some(read(&self.epochs)).filter(|known| self.is_current(known, count)).map(|known| known.of(offset));
         known.map_or_else(|| Ok(self.epochs()?.of(offset)), Ok)
     }
 

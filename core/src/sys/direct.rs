@@ -37,7 +37,9 @@ impl Window {
 
     /// `None` if the file ends before these bytes do, or the disk cannot read them.
     pub fn get(&mut self, at: u64, size_bytes: usize) -> Result<Option<&[u8]>> {
-        let Some(end) = at.checked_add(size_bytes as u64).filter(|&end| end <= self.size_bytes) else { return Ok(None) };
+        let Some(end) = at.checked_add(size_bytes as u64).filter(|&end| end <= self.size_bytes) else {
+            return Ok(None);
+        };
         if at < self.held.0.start || end > self.held.0.end {
             self.load(at..end.max(at + self.least_bytes as u64).min(self.size_bytes))?;
         }

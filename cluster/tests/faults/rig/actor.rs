@@ -61,7 +61,9 @@ impl Actor {
             ["close"] => self.log().close()?,
             ["hosts"] => return Ok(thread_names().any(|name| name == "hublog-write\n").into()),
             ["heap_kib"] => return Ok(heap_kib()),
-            ["work", history, chores] => self.workload = Some(Workload::start(self.log(), history.as_ref(), chores == "true")),
+            ["work", history, chores] => {
+                self.workload = Some(Workload::start(self.log(), history.as_ref(), chores == "true"))
+            }
             ["await_acks", count] => self.workload.as_ref().unwrap().await_acks(number(count)),
             ["rest"] => self.workload.take().into_iter().for_each(Workload::stop),
             ["fail", step, passing, failing] => fail(step.to_owned(), number(passing), number(failing)),

@@ -31,7 +31,15 @@ impl Fleet {
     pub fn new(cluster: Cluster) -> Self {
         std::fs::create_dir(cluster.directory("history")).unwrap();
         let settings = vec!["segment_bytes 32768".to_owned()];
-        Self { nodes: BTreeMap::new(), settings, has_chores: false, cluster, disks: BTreeMap::new(), switch: None, workloads: 0 }
+        Self {
+            nodes: BTreeMap::new(),
+            settings,
+            has_chores: false,
+            cluster,
+            disks: BTreeMap::new(),
+            switch: None,
+            workloads: 0,
+        }
     }
 
     /// Gives each of these nodes a disk of its own. `None`, having said so, where mounting is not allowed.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hublog_core::{Batch, Conditions, Erasure, ErrorKind, Log, Message, Put, Query, Result, Ticket};
+use hublog_core::{Batch, Conditions, Erasure, ErrorKind, Keep, Log, Message, Put, Query, Result, Scope, Ticket, When};
 
 use super::eventually;
 
@@ -41,7 +41,8 @@ impl Workload {
         let shared = Arc::new(Shared { log: log.clone(), file, acks: 0.into(), is_stopping: false.into() });
         let (producer, subscriber) = (shared.clone(), shared.clone());
         let name = history.file_name().unwrap().to_str().unwrap().to_owned();
-        let mut threads = vec![thread::spawn(move || producer.produce(&name)), thread::spawn(move || subscriber.subscribe())];
+        let mut threads =
+            vec![thread::spawn(move || producer.produce(&name)), thread::spawn(move || subscriber.subscribe())];
         threads.extend(has_chores.then(|| shared.clone()).map(|it| thread::spawn(move || it.do_chores())));
         Self(shared, threads)
     }
@@ -97,8 +98,8 @@ impl Shared {
         for number in (0..).take_while(|_| !self.is_stopping.load(Ordering::SeqCst)) {
             // Any of them may fail in an outage.
             let _ = match number % 12 {
-                0 => RULE,
-                3 => SCHEDULE,
+                0 => log.retention().set(&Scope::Topic("room".into()), Keep { max_records: Some(2), max_age: None }),
+                3 => log.schedule(&Message::new("room", "due"), When::After(10 * PAUSE), None).map(drop),
                 7 => log.erase(&Erasure::new().topic("user")).map(drop),
                 11 => log.compact().map(drop),
                 _ => log.append(["room", "user"][number % 2], "chore").map(drop),

@@ -24,7 +24,8 @@ const SECTIONS: [(Option<u8>, bool); 5] =
 impl Maintainer {
     pub(super) fn mend_base(&self, copies: &Copies) -> Result<Progress> {
         let (segments, wanted) = (self.reads.segments(), self.reads.visible().tail.keyed_end);
-        let (view, to) = self.reads.with_view(|view| Ok((*view, segments.bounds(view, self.settled_below())?.start)))?;
+        let (view, to) =
+            self.reads.with_view(|view| Ok((*view, segments.bounds(view, self.settled_below())?.start)))?;
         let base = match to.offset > view.base.offset {
             true => BaseMark { offset: to.offset, keyed_end: to.keyed_end.max(view.base.keyed_end) },
             false => view.base,

@@ -36,7 +36,9 @@ pub(crate) fn records(reads: &ReadView, offsets: Range<u64>, hidden_before: u64)
     excerpt.end = offsets.end.min(bounds.end.offset);
     remains.visit(segments, &bounds, offsets.start..excerpt.end, |piece| {
         let (offset, users_before, record) = match piece {
-            Salvaged::Record { offset, users_before, record } if size_bytes < MAX_ANSWER_BYTES => (offset, users_before, record),
+            Salvaged::Record { offset, users_before, record } if size_bytes < MAX_ANSWER_BYTES => {
+                (offset, users_before, record)
+            }
             Salvaged::Record { offset: end, .. } | Salvaged::Lost(Range { start: end, .. }) => {
                 excerpt.end = end;
                 return Ok(ControlFlow::Break(()));

@@ -112,7 +112,10 @@ impl Mender {
         if (has_tail || !parts.is_empty()) && self.retry.0 <= Instant::now() {
             let longest = if copies.0.is_empty() { MAX_LONE_RETRY_AFTER } else { MAX_RETRY_AFTER };
             let pause = (self.retry.1 * 3 / 2).clamp(TICK, longest);
-            let results: Vec<_> = [it.mend_tail(&copies)].into_iter().chain(parts.iter().map(|&part| it.attend_to(part, &copies))).collect();
+            let results: Vec<_> = [it.mend_tail(&copies)]
+                .into_iter()
+                .chain(parts.iter().map(|&part| it.attend_to(part, &copies)))
+                .collect();
             self.retry = (Instant::now() + pause, pause);
             results.into_iter().collect::<Result<()>>()?;
         }
@@ -152,7 +155,8 @@ impl Maintainer {
     /// A check that does not grow with the log's bytes: the last two segments in full, and the size of every other file.
     fn glance_at_all(&self) -> Result<()> {
         let view = self.store().view();
-        let (segments, recent) = (view.boundary.segment()..=view.head.tail.segment(), view.head.tail.segment().saturating_sub(1));
+        let (segments, recent) =
+            (view.boundary.segment()..=view.head.tail.segment(), view.head.tail.segment().saturating_sub(1));
         for part in Part::ALL_BUT_SEGMENTS.into_iter().chain(segments.map(Part::Segment)) {
             let is_recent = matches!(part, Part::Segment(number) if number >= recent);
             let mut check = if is_recent { Check::whole(Depth::Cache) } else { Check::glance() };
@@ -203,15 +207,24 @@ impl Maintainer {
     fn write_again(&self, part: Part) -> Result<()> {
         let (store, layout) = (self.store(), self.store().layout());
         let (locations, end) = match part {
-            Part::Manifest => return store.syncer().lock(&Deadline::after(PATIENCE))?.update_manifest(|_| {}).map(drop),
+            Part::Manifest => {
+                return store.syncer().lock(&Deadline::after(PATIENCE))?.update_manifest(|_| {}).map(drop);
+            }
             Part::Ledger => return Ok(()),
             Part::Epochs => (vec![layout.epochs()], None),
-            Part::Base => (RunName::chain(layout, store.view().base.keyed_end)?.iter().map(|run| run.path(layout)).collect(), None),
+            Part::Base => (
+                RunName::chain(layout, store.view().base.keyed_end)?.iter().map(|run| run.path(layout)).collect(),
+                None,
+            ),
             // Writers are at work beyond the end of the newest.
-            Part::Segment(number) => (vec![layout.segment(number)], Some(store.control.synced_position()).filter(|end| end.segment() == number)),
+            Part::Segment(number) => (
+                vec![layout.segment(number)],
+                Some(store.control.synced_position()).filter(|end| end.segment() == number),
+            ),
         };
         locations.iter().try_for_each(|location| {
-            let (file, end) = (File::open(location)?, end.map_or(Position::new(1, 0), |end| Position::new(0, end.byte())));
+            let (file, end) =
+                (File::open(location)?, end.map_or(Position::new(1, 0), |end| Position::new(0, end.byte())));
             recovery::rewrite(&file, 0, Position::default()..end).and_then(|()| file.sync())
         })
     }
@@ -244,7 +257,11 @@ impl Maintainer {
     /// Recovery and a replica's restart never look at the segments before this one.
     pub(super) fn settled_below(&self) -> SegmentNumber {
         let control = self.reads.control();
-        if self.store().is_replica() { control.checkpoint().tail.segment() } else { control.synced_position().segment() }
+        if self.store().is_replica() {
+            control.checkpoint().tail.segment()
+        } else {
+            control.synced_position().segment()
+        }
     }
 
     /// Whether every record before an offset is in a settled segment. If not, it has the active one sealed.

@@ -30,7 +30,12 @@ pub(super) struct Hole {
 }
 
 /// The next hole from a mark on, which it moves past it. Without an `end`, the segment ends at its last intact header.
-pub(super) fn next_hole(segment: &[u8], identity: Identity, mark: &mut Mark, end: Option<&Tail>) -> Result<Option<Hole>> {
+pub(super) fn next_hole(
+    segment: &[u8],
+    identity: Identity,
+    mark: &mut Mark,
+    end: Option<&Tail>,
+) -> Result<Option<Hole>> {
     let id_at = |at: Position| segment.get(at.byte()..).and_then(Frame::read).map(|frame| [frame.term, frame.index]);
     let (mut start, mut previous) = (mark.tail, None);
     while scan::pass_frame(segment, identity, mark)? {
@@ -81,7 +86,11 @@ impl Hole {
             let known = (self.records.len(), self.frames.len());
             for (source, copy) in copies.each() {
                 if wants_frames {
-                    let from = if self.frames.is_empty() || self.lacking().is_empty() { self.offsets.start } else { self.lacking().start };
+                    let from = if self.frames.is_empty() || self.lacking().is_empty() {
+                        self.offsets.start
+                    } else {
+                        self.lacking().start
+                    };
                     self.take(source.frames(copy, from..self.offsets.end, anchor), identity);
                 } else if !self.lacking().is_empty() {
                     self.take(source.records(copy, self.lacking(), 0), identity);
@@ -119,15 +128,18 @@ impl Hole {
 
     fn assemble(&self, identity: Identity) -> Option<Vec<u8>> {
         if let Some(header) = &self.header {
-            return Some([&header[..], &self.joined(self.offsets.clone())?].concat()).filter(|it| it.len() == self.size_bytes);
+            return Some([&header[..], &self.joined(self.offsets.clone())?].concat())
+                .filter(|it| it.len() == self.size_bytes);
         }
         // Frames without records share their offset, so only a neighbour's index tells which ones were here.
         let firsts = self.frames.values().filter(|first| first.first_offset == self.offsets.start);
         firsts.filter(|first| self.previous.is_none_or(|previous| previous + 1 == first.index)).find_map(|first| {
             let (mut bytes, mut offset, mut next) = (Vec::new(), self.offsets.start, first.index);
             while bytes.len() < self.size_bytes {
-                let FrameHead { count, term, index, ref note, .. } = *self.frames.get(&next).filter(|it| it.first_offset == offset)?;
-                let (records, at) = (self.joined(offset..offset + u64::from(count))?, Position(self.start.0 + bytes.len() as u64));
+                let FrameHead { count, term, index, ref note, .. } =
+                    *self.frames.get(&next).filter(|it| it.first_offset == offset)?;
+                let (records, at) =
+                    (self.joined(offset..offset + u64::from(count))?, Position(self.start.0 + bytes.len() as u64));
                 Frame { term, index, count, note, records: &records }.write(&mut bytes, identity, at, offset, 0);
                 (offset, next) = (offset + u64::from(count), index + 1);
             }

@@ -80,7 +80,9 @@ impl Remains {
             Self::Raw(file) => {
                 let (segment, position) = (file.map.up_to(bounds.end.position.byte()), bounds.start.position);
                 let mut users = Some(bounds.start.users);
-                for found in (Records { segment, identity: segments.identity, position, offsets: bounds.offsets() }).numbered() {
+                for found in
+                    (Records { segment, identity: segments.identity, position, offsets: bounds.offsets() }).numbered()
+                {
                     let users_before = users;
                     let piece = match found {
                         (offset, Found::Record { record, .. }) => {

@@ -82,8 +82,11 @@ impl Maintainer {
         let (location, mut mark) = (segments.layout.segment(number), Mark { tail: bounds.start, ..view.head });
         let segment = &bytes[..bytes.len().min(bounds.end.position.byte())];
         let (mut is_whole, mut patched) = (true, None);
-        let mut write = |at: usize, bytes: &[u8]| patched.insert(File::open_or_create(&location)?).write_at(at as u64, bytes);
-        while is_whole && let Some(mut hole) = patch::next_hole(segment, segments.identity, &mut mark, Some(&bounds.end))? {
+        let mut write =
+            |at: usize, bytes: &[u8]| patched.insert(File::open_or_create(&location)?).write_at(at as u64, bytes);
+        while is_whole
+            && let Some(mut hole) = patch::next_hole(segment, segments.identity, &mut mark, Some(&bounds.end))?
+        {
             match hole.fill(copies, segments.identity, true) {
                 Some(bytes) => write(hole.start.byte(), &bytes)?,
                 None => is_whole = false,
@@ -111,23 +114,38 @@ impl Maintainer {
             true => segments.bounds(view, number - 1)?.end.position.byte(),
             false => segment_header::SIZE_BYTES,
         };
-        Ok(SegmentHeader { identity: segments.identity, previous_end, start: Mark { tail: bounds.start, ..view.head }, packed: None })
+        Ok(SegmentHeader {
+            identity: segments.identity,
+            previous_end,
+            start: Mark { tail: bounds.start, ..view.head },
+            packed: None,
+        })
     }
 
     fn repack(&self, view: &View, bounds: &Bounds, remains: &Remains, copies: &Copies) -> Result<Progress> {
         let (segments, log) = (self.reads.segments(), self.reads.segments().identity.log);
-        let (count, users) = (bounds.end.offset - bounds.start.offset, bounds.end.users.saturating_sub(bounds.start.users));
+        let (count, users) =
+            (bounds.end.offset - bounds.start.offset, bounds.end.users.saturating_sub(bounds.start.users));
         if count > MAX_PACKED_OFFSETS {
             return Ok(Progress::NeedsRenewal);
         }
         let mut spare_users = users;
         remains.visit(segments, bounds, bounds.offsets(), |piece| {
-            spare_users = spare_users.saturating_sub(matches!(piece, Salvaged::Record { record, .. } if is_users(record)).into());
+            spare_users =
+                spare_users.saturating_sub(matches!(piece, Salvaged::Record { record, .. } if is_users(record)).into());
             Ok(ControlFlow::Continue(()))
         })?;
         let file = File::create(&segments.layout.unfinished_pack())?;
-        let writer = PackWriter::new(&file, self.header_for(view, bounds)?, view.head.settings().compress_after.is_some())?;
-        let mut out = Output { writer, next: bounds.start.offset, users: bounds.start.users, spare_users, engine_records: 0, removed_to: 0 };
+        let writer =
+            PackWriter::new(&file, self.header_for(view, bounds)?, view.head.settings().compress_after.is_some())?;
+        let mut out = Output {
+            writer,
+            next: bounds.start.offset,
+            users: bounds.start.users,
+            spare_users,
+            engine_records: 0,
+            removed_to: 0,
+        };
         // The base may have forgotten whatever took records out of this file, so no source may bring those back.
         let cleaned_to = remains.sifted_at(view, bounds);
         let (mut sifted_at, mut thinning, mut is_whole) = (cleaned_to, remains.thinning(), true);
@@ -141,8 +159,11 @@ impl Maintainer {
             };
             while !lost.is_empty() {
                 // From the base on, the engine's records are needed as they are.
-                let (end, hidden_before) =
-                    if lost.start < view.base.offset { (lost.end.min(view.base.offset), cleaned_to) } else { (lost.end, 0) };
+                let (end, hidden_before) = if lost.start < view.base.offset {
+                    (lost.end.min(view.base.offset), cleaned_to)
+                } else {
+                    (lost.end, 0)
+                };
                 let Some(excerpt) = self.fetch(copies, lost.start..end, hidden_before) else {
                     is_whole = false;
                     return Ok(ControlFlow::Break(()));
@@ -154,7 +175,9 @@ impl Maintainer {
                         out.push(copied.offset, copied.users_before, record)
                     })?;
                 }
-                if (excerpt.records.len() as u64) < excerpt.end - lost.start || excerpt.records.iter().any(|it| RecordBytes(&it.bytes).kind() == Some(KIND_REMNANT)) {
+                if (excerpt.records.len() as u64) < excerpt.end - lost.start
+                    || excerpt.records.iter().any(|it| RecordBytes(&it.bytes).kind() == Some(KIND_REMNANT))
+                {
                     sifted_at = sifted_at.max(excerpt.sifted_at).max(excerpt.end);
                 }
                 thinning.merge(&excerpt.thinning);
@@ -177,18 +200,20 @@ impl Maintainer {
     /// The first excerpt that answers for some of these offsets, and can be relied on here.
     fn fetch(&self, copies: &Copies, offsets: Range<u64>, hidden_before: u64) -> Option<Excerpt> {
         let log = self.reads.segments().identity.log;
-        copies.each().filter_map(|(source, copy)| source.records(copy, offsets.clone(), hidden_before)).find(|excerpt| {
-            let mut places = offsets.start..excerpt.end;
-            let is_intact = excerpt.records.iter().all(|copied| {
-                let is_next = places.contains(&copied.offset);
-                places.start = copied.offset.saturating_add(1);
-                is_next && RecordBytes::verify(&copied.bytes, 0, log, copied.offset).is_some()
-            });
-            is_intact
-                && (offsets.start + 1..=offsets.end).contains(&excerpt.end)
-                && excerpt.clean_to >= hidden_before
-                && self.reaches(excerpt.as_of.max(excerpt.sifted_at))
-        })
+        copies.each().filter_map(|(source, copy)| source.records(copy, offsets.clone(), hidden_before)).find(
+            |excerpt| {
+                let mut places = offsets.start..excerpt.end;
+                let is_intact = excerpt.records.iter().all(|copied| {
+                    let is_next = places.contains(&copied.offset);
+                    places.start = copied.offset.saturating_add(1);
+                    is_next && RecordBytes::verify(&copied.bytes, 0, log, copied.offset).is_some()
+                });
+                is_intact
+                    && (offsets.start + 1..=offsets.end).contains(&excerpt.end)
+                    && excerpt.clean_to >= hidden_before
+                    && self.reaches(excerpt.as_of.max(excerpt.sifted_at))
+            },
+        )
     }
 
     /// Waits a moment for the log to get as far as a source has.

@@ -231,7 +231,9 @@ impl Walk {
     /// Lends each record in turn, which saves counting references to the map.
     #[inline]
     pub fn visit(&mut self, reads: &ReadView, bound: u64, visit: impl Visitor) -> Result<()> {
-        self.visit_until::<VERIFIED_AHEAD>(reads, bound, visit).map(drop).inspect_err(|error| reads.store.suspect(error))
+        self.visit_until::<VERIFIED_AHEAD>(reads, bound, visit)
+            .map(drop)
+            .inspect_err(|error| reads.store.suspect(error))
     }
 
     /// Lends the matches among the run's next `count` candidates, which takes no search. The one at which `visit`

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use hublog_cluster::ledger::{Body, Entry, Ledger, Note, RequestId};
-use hublog_core::replica::{Encoder, Request};
+use hublog_core::replica::{Encoder, Image, Request};
 use hublog_core::{Batch, Message, Put};
 
 use crate::rig::anatomy::{Kind, Part, parts_of};
@@ -116,6 +116,34 @@ pub fn follow(input: &mut Input<'_>) {
             body.map(|body| Entry { term: point.term, index: point.index.wrapping_add_signed(step.into()), body });
         entry.is_some_and(|entry| replica::commit(node, &entry).is_ok())
     });
+}
+
+/// A mender's questions for records, frames, keys and the epochs; and bookmarks among the runs and the segments.
+pub fn questions() -> Vec<Vec<u8>> {
+    let kind = |kind| Encoder(vec![kind]);
+    vec![
+        kind(0).words(&[50, 70, 0]).finish(),
+        kind(0).words(&[50, 70, 55]).finish(),
+        kind(1).words(&[50, 70]).flag(false).finish(),
+        kind(1).words(&[50, 70]).flag(true).words(&[2, 60]).finish(),
+        kind(2).u64(60).bytes("").flag(true).bytes("x").finish(),
+        kind(3).finish(),
+        Encoder::default().words(&[1, 2, 3, 0, 0, 0, 1, 300]).flag(false).finish(),
+        Encoder::default().words(&[1, 2, 3, 0, 0, 0, 0, 0]).flag(true).words(&[50, 60, 1, 900, 0]).finish(),
+    ]
+}
+
+/// Whatever a peer asks for, and wherever it says that its image has got to, the node answers and stays as it is.
+pub fn lend(input: &mut Input<'_>) {
+    for golden in [&*REPLICA, &*PACKED_REPLICA] {
+        let directory = write_out(&golden.files);
+        let node = replica::take_and_commit(directory.path()).unwrap();
+        node.replica.lend(input.0);
+        let mark = node.journal.committer().committed();
+        let mut image = Image::resume(&node.replica, mark, node.ledger.encode(), input.0).unwrap();
+        while image.next_piece().is_ok_and(|(_, is_last)| !is_last) {}
+        assert!(Answers::of(&node.log).is_complete());
+    }
 }
 
 static IMAGE: LazyLock<Vec<File>> = LazyLock::new(|| image_of(&REPLICA));

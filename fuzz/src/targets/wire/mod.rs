@@ -11,7 +11,7 @@ pub const TARGET: Target = Target { name: "wire", seeds, body };
 
 type Mode = (fn() -> Vec<Vec<u8>>, fn(&mut Input<'_>));
 
-const MODES: [Mode; 10] = [
+const MODES: [Mode; 11] = [
     (link::greetings, link::greet),
     (link::streams, link::receive),
     (messages::messages, messages::decode),
@@ -22,6 +22,7 @@ const MODES: [Mode; 10] = [
     (groups::values, groups::take_part),
     (journal::images, journal::install_packed),
     (journal::images, journal::install_forged),
+    (journal::questions, journal::lend),
 ];
 
 fn seeds() -> Vec<Vec<u8>> {
