@@ -157,11 +157,11 @@ fn a_peer_that_has_thinned_less_brings_back_nothing_and_one_that_has_thinned_mor
 #[test]
 fn runs_that_are_damaged_on_every_voter_are_put_together_from_all() {
     let (cluster, logs) = formed(1 << 20);
-    // Replaced values make a fold worth while.
-    for nth in (0..180).map(|count| count % 60) {
+    for nth in 0..60 {
         logs[0].state().put(&format!("key-{nth:02}"), format!("<{nth:02}>").repeat(500)).unwrap();
     }
-    logs[0].append("t", "kept").unwrap();
+    // An erasure leaves each with one run.
+    logs[0].append("t", "kept").and_then(|_| logs[0].erase(&Erasure::new().topic("user"))).unwrap();
     logs.iter().for_each(|log| _ = log.catch_up().and_then(|()| log.compact()).unwrap());
     close(&logs);
     for (name, value) in VOTERS.iter().zip(["<05>", "<22>", "<50>"]) {
@@ -172,6 +172,25 @@ fn runs_that_are_damaged_on_every_voter_are_put_together_from_all() {
     let logs = VOTERS.map(|name| cluster.open(name));
     await_mended(&logs);
     assert_eq!(logs[0].state().items("").unwrap().count(), 60);
+}
+
+#[test]
+fn a_lost_change_of_a_key_that_the_others_have_folded_is_mended_by_an_image() {
+    let (_cluster, logs) = formed(1 << 20);
+    let [a, b, c] = &logs;
+    a.state().put("key", "the-value").and_then(|_| a.append("t", "kept")).and_then(|_| c.catch_up()).unwrap();
+    let unable = hublog_core::faults::install(c.path(), |step, path| {
+        match step == "create" && path.to_string_lossy().ends_with(".tmp") {
+            true => Err(std::io::Error::other("it cannot fold")),
+            false => Ok(()),
+        }
+    });
+    a.erase(&Erasure::new().topic("user")).and_then(|_| b.catch_up()).and_then(|()| b.compact()).unwrap();
+    let images = Steps::images(c.path());
+    flip_in(c.path(), "the-value");
+    drop(unable);
+    await_mended(&logs);
+    assert_eq!((c.state().get("key").unwrap().unwrap().value, images.so_far() > 0), (b"the-value".to_vec(), true));
 }
 
 #[test]

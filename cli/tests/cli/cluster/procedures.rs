@@ -53,7 +53,7 @@ fn a_wiped_voter_is_refused_until_it_is_replaced() {
 }
 
 #[test]
-fn a_damaged_voter_stops_with_the_remedy() {
+fn a_damaged_voter_says_so_and_is_mended() {
     let mut rig = Rig::running(&["a", "b", "c"]);
     rig.append("c", "precious\n");
     rig.stop("c", Signal::TERM);
@@ -61,9 +61,11 @@ fn a_damaged_voter_stops_with_the_remedy() {
         fs::File::options().write(true).open(segment.unwrap().path()).unwrap().set_len(100).unwrap();
     }
     rig.start("c");
-    rig.await_exit("c", 3, &["hublog cluster remove"]);
-    rig.run("verify c").with_status(3, &["hublog cluster remove"]);
-    rig.await_records("b", "precious\n");
+    rig.await_saying("c", "is damaged");
+    rig.await_saying("c", "is no longer damaged");
+    rig.await_health();
+    rig.await_records("c", "precious\n");
+    rig.run("verify c").success();
 }
 
 #[test]
