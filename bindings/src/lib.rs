@@ -37,9 +37,9 @@ pub use hublog_core::{
     Group, Info, JoinOptions, Keep, Listing, Log, Member, MemberInfo, Message, Metrics, PackReport, Page, Progress,
     Put, Query, Reader, Reason, Record, RepairMode, RepairReport, Reply, RestoreMode, RestoreReport, Result, Retention,
     Rule, SCHEDULED_DEAD_LETTERS, Scheduled, Scope, Settings, Snapshot, SnapshotInfo, Snapshots, Start, StateStore,
-    Subscription, Ticket, Topic, TopicWriter, VerifyReport, Watch, When, WritePath, limits, repair, reset_clock,
+    Subscription, Ticket, Topic, TopicWriter, VerifyReport, Watch, When, WritePath, limits, reset_clock,
 };
-pub use options::{Options, restore};
+pub use options::{Options, repair, restore};
 
 /// The version of this library.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Durability, Log, Progress, RestoreMode, RestoreReport, Result, WritePath};
+use crate::{Durability, Log, Progress, RepairMode, RepairReport, RestoreMode, RestoreReport, Result, WritePath};
 
 /// How to open a log.
 ///
@@ -104,6 +104,15 @@ fn with_stores(options: hublog_core::Options) -> hublog_core::Options {
     #[cfg(feature = "archive")]
     let options = options.object_stores(std::sync::Arc::new(hublog_archive::Stores));
     options
+}
+
+/// Makes a damaged log readable and writable again. No other handle may have it open.
+///
+/// It first takes from the log's archive whatever that has, and fails if it cannot reach that. Every record that still
+/// verifies is kept at its offset, also from a batch that has lost others. The bytes that are replaced are saved in the
+/// log's `damaged` directory.
+pub fn repair(path: impl AsRef<Path>, mode: RepairMode, mut progress: impl FnMut(Progress)) -> Result<RepairReport> {
+    with_stores(hublog_core::Options::new()).repair(path.as_ref(), mode, &mut progress)
 }
 
 /// Makes a standalone log in a new or empty directory, from an archive alone, and says how far it goes.

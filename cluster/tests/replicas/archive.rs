@@ -152,3 +152,21 @@ fn a_new_edge_is_sent_stubs_and_a_failing_archive_stops_no_leader() {
     std::fs::remove_file(archive.path().join("down")).unwrap();
     assert_same(logs.iter().chain([&edge]));
 }
+
+#[test]
+fn a_new_node_is_sent_stubs_also_by_one_that_keeps_all_of_its_files() {
+    let archive = scratch();
+    let cluster = Cluster::of(&["a"]).tuned(|options| options.segment_bytes(8192).archive(Some(&url(archive.path()))));
+    let voter = cluster.open("a");
+    fill(&voter, "t", 300);
+    voter.compact().unwrap();
+    std::fs::write(archive.path().join("down"), "").unwrap();
+    cluster.issue_edge("edge", &[]);
+    let edge = cluster.open("edge");
+    let stubs = |log: &Log| segments(log.path()).iter().filter(|path| is_stub(path)).count();
+    edge.catch_up().unwrap();
+    assert!(stubs(&voter) == 0 && stubs(&edge) > 5);
+    std::fs::remove_file(archive.path().join("down")).unwrap();
+    eventually("it has fetched the rest", || stubs(&edge) == 0);
+    assert_same([&voter, &edge]);
+}

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::backup::copy_file;
 use super::damage::Damage;
+use super::replacement::Replacement;
 use crate::format::archive::StubHead;
 use crate::format::pack::{self, Entry};
 use crate::format::record::{self, RecordBytes};
@@ -119,8 +120,19 @@ impl PackSurvey {
     /// Replaces the file with what can be read of it, with no timestamp after `latest`. Returns how many were.
     pub fn rewrite(&self, segments: &SegmentSource, view: &View, previous_end: usize, latest: u64) -> Result<u64> {
         let (layout, pack, [mut start, mut end]) = (&segments.layout, &self.pack, self.extent);
+        // Only the end of the segment before it has moved.
+        if let Some(header) = segments
+            .whole_header(pack.number)?
+            .filter(|it| it.packed.is_some_and(|it| it.is_archived && it.end.timestamp <= latest))
+            && self.damage.is_empty()
+        {
+            let mut replacement = Replacement::begin(layout, pack.number)?;
+            replacement.push(&SegmentHeader { previous_end, ..header }.encode())?;
+            replacement.push(&pack.bytes()[segment_header::SIZE_BYTES..])?;
+            return replacement.finish().map(|_| 0);
+        }
         if self.is_stub() {
-            let remedy = "open the log, which mends a stub by itself, or clear `local_bytes` to bring the segment back";
+            let remedy = "clear `local_bytes` and run `hublog compact` to bring it back, or trim the log past it";
             return Err(Error::invalid(format!(
                 "{:?} stands for an archived segment; {remedy}",
                 layout.segment(pack.number).path()

@@ -1,18 +1,19 @@
-//! Setting a log's archive, and making a log from one.
+//! Setting a log's archive, and making or repairing a log from one.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use super::Engine;
-use crate::admin::{self, Progress, RestoreMode, RestoreReport};
+use crate::admin::{self, Damage, Progress, RepairMode, RepairReport, RestoreMode, RestoreReport};
 use crate::format::Changes;
 use crate::format::archive::{Head, Link, Wish, check_url};
 use crate::format::keyed::{Draft, Reason};
 use crate::read::AsOf;
 use crate::store::Remote;
 use crate::store::create::{locate, unfinished_copy};
+use crate::store::manifest_file::ManifestFile;
 use crate::sys::clock::Deadline;
-use crate::sys::file;
+use crate::sys::file::{self, File};
 use crate::{Batch, Error, ErrorKind, Options, Result};
 
 /// A log's archive, as part of [`Info`](crate::Info).
@@ -122,6 +123,27 @@ pub(super) fn relink(like: &Options, path: &Path, link: Option<&Link>) -> Result
 }
 
 impl Options {
+    /// [`repair`](crate::repair), after it has taken from the log's archive whatever that has.
+    #[doc(hidden)]
+    pub fn repair(&self, path: &Path, mode: RepairMode, progress: &mut dyn FnMut(Progress)) -> Result<RepairReport> {
+        let manifest = || ManifestFile(File::open_to_read(&locate(path)?.0.manifest())?).read();
+        if mode == RepairMode::DryRun || !manifest().is_ok_and(|it| it.synced.settings().has_had_archive) {
+            return admin::repair(path, mode, progress);
+        }
+        let found = admin::repair(path, RepairMode::DryRun, |_| {})?.damage;
+        if !found.is_empty() {
+            // It is opened as a copy is, so that it appends and uploads nothing.
+            let log = Self { create: false, is_import: true, ..self.clone() }.open(path)?;
+            log.engine()?.maintainer.mend_from_archive()?;
+            // A log whose end is lost cannot be synced, and is repaired all the same.
+            let _ = log.close();
+        }
+        let mut report = admin::repair(path, mode, progress)?;
+        let mended = found.into_iter().filter(|it| report.damage.iter().all(|left| left.path != it.path));
+        report.damage.extend(mended.map(|it| Damage { offsets: 0..0, ..it }).collect::<Vec<_>>());
+        Ok(report)
+    }
+
     /// See `hublog::restore`.
     #[doc(hidden)]
     pub fn restore(

@@ -64,7 +64,7 @@ impl Stub {
     }
 }
 
-/// The stub of a sound packed file that is, or is about to be, this object.
+/// The stub of a packed file that is, or is about to be, this object. `None` if its index is damaged.
 pub(crate) fn make(pack: &Pack, header: SegmentHeader, object: ObjectId, url: &str) -> Option<Vec<u8>> {
     let (file, Summary { index_at, tables_at, index: [_, _, _, table @ ..], .. }) = (pack.bytes(), pack.summary);
     let (packed_bytes, content_bytes) = (file.len() as u64, pack.packed.content_bytes);
@@ -88,6 +88,8 @@ pub(crate) fn make(pack: &Pack, header: SegmentHeader, object: ObjectId, url: &s
     let (blocks, checksums) = (head.index_blocks(), file.get(HEADER_BYTES + content_bytes as usize..)?);
     let (checksums, thinning) =
         (checksums.get(4 * blocks.start..4 * blocks.end)?, pack.thinning().encode(pack.start.tail.offset));
+    let index = file.get(HEADER_BYTES..HEADER_BYTES + content_bytes as usize)?.get(blocks.start * BLOCK_BYTES..)?;
+    checked::has_sums(&index[..index.len().min(blocks.len() * BLOCK_BYTES)], checksums).then_some(())?;
     let mut contents = [&head.encode(url), checksums, starts.as_flattened(), tags.as_flattened(), &thinning].concat();
     let rows = file.get(tables_at as usize..)?.get(..Row::BYTES * pack.blocks())?;
     let summary = Summary {

@@ -23,6 +23,14 @@ pub(super) enum Room {
     Reserve,
 }
 
+/// What a base that is written anew leaves out.
+#[derive(Clone, Copy)]
+pub(super) struct Forgetting {
+    /// The deletions that hide nothing any more.
+    pub spent_deletions: bool,
+    pub erasures_before: u64,
+}
+
 impl Maintainer {
     /// Moves the base up to `to` and the start of the log up to `boundary`. Everything before both is synced.
     /// False if another process moved either first.
@@ -74,11 +82,11 @@ impl Maintainer {
         self.merge(None, deadline).map(drop)
     }
 
-    /// Writes the base as one run, without the deletions that hide nothing any more and the erasures before an offset.
-    pub(super) fn rewrite_base(&self, erased_before: u64, deadline: &Deadline) -> Result<()> {
+    /// Writes the base as one run.
+    pub(super) fn rewrite_base(&self, forgetting: Forgetting, deadline: &Deadline) -> Result<()> {
         loop {
             let base = self.store().view().base;
-            match self.merge(Some(erased_before), deadline) {
+            match self.merge(Some(forgetting), deadline) {
                 Ok(true) => return Ok(()),
                 Err(error) if self.store().view().base == base => return Err(error),
                 // Another process has folded or merged meanwhile.
@@ -88,26 +96,26 @@ impl Maintainer {
     }
 
     /// False if another process came first.
-    fn merge(&self, erased_before: Option<u64>, deadline: &Deadline) -> Result<bool> {
+    fn merge(&self, forgetting: Option<Forgetting>, deadline: &Deadline) -> Result<bool> {
         let view = self.store().view();
         self.reads.chains.refresh(self.store().layout());
         let chain = self.reads.chains.ending_at(self.reads.segments(), view.base.keyed_end)?;
         let (mut kept, mut weight_bytes) = (chain.0.len(), 0);
         while kept > 0
-            && (erased_before.is_some() || kept == chain.0.len() || chain.0[kept - 1].weight_bytes <= 2 * weight_bytes)
+            && (forgetting.is_some() || kept == chain.0.len() || chain.0[kept - 1].weight_bytes <= 2 * weight_bytes)
         {
             kept -= 1;
             weight_bytes += chain.0[kept].weight_bytes;
         }
         let (merged, mut is_done) = (&chain.0[kept..], true);
         if let Some((oldest, newest)) =
-            merged.first().zip(merged.last()).filter(|_| erased_before.is_some() || merged.len() > 1)
+            merged.first().zip(merged.last()).filter(|_| forgetting.is_some() || merged.len() > 1)
         {
             let name = RunName { start: oldest.name.start, end: newest.name.end };
             let mut stream = KeyStream::new(KeyRange::under(Space::Keyed, Vec::new()));
             stream.add_runs(&self.reads, &chain.0[kept..])?;
             let unfinished = name.unfinished(self.store().layout())?;
-            self.write_run(&view, name, &unfinished, stream, (&chain, kept), erased_before)?;
+            self.write_run(&view, name, &unfinished, stream, (&chain, kept), forgetting)?;
             let named = self.store().syncer().lock(deadline).and_then(|mut syncing| {
                 syncing.adopt_manifest()?;
                 let names = RunName::chain(self.store().layout(), self.store().view().base.keyed_end)?;
@@ -124,7 +132,7 @@ impl Maintainer {
         RunName::remove_replaced(self.store().layout(), view.base.keyed_end)?;
         self.reads.control().index_generation().add(1);
         self.reads.chains.refresh(self.store().layout());
-        if erased_before.is_some() && !merged.is_empty() {
+        if forgetting.is_some() && !merged.is_empty() {
             file::sync_dir(&self.store().layout().base())?;
         }
         Ok(is_done)
@@ -138,7 +146,7 @@ impl Maintainer {
         to: &Location,
         mut stream: KeyStream,
         (chain, kept): (&Chain, usize),
-        erased_before: Option<u64>,
+        forgetting: Option<Forgetting>,
     ) -> Result<()> {
         RunWriter::write(self.reads.segments(), name, to, stream.most_keys, |writer| {
             while let Some(Sighting { key, last, .. }) = stream.next(&self.reads)? {
@@ -147,9 +155,12 @@ impl Maintainer {
                         .is_some_and(|latest| latest.offset == last.offset),
                     (Some(&namespace::HIDDEN), _) => {
                         last.offset >= view.boundary.offset
-                            && (erased_before.is_none() || self.hides_any(&key[1..], last.offset))
+                            && (forgetting.is_none_or(|it| !it.spent_deletions)
+                                || self.hides_any(&key[1..], last.offset))
                     }
-                    (Some(&namespace::ERASURE), _) if erased_before > Some(last.offset) => false,
+                    (Some(&namespace::ERASURE), _) if forgetting.is_some_and(|it| it.erasures_before > last.offset) => {
+                        false
+                    }
                     (Some(&(namespace::FLOOR | namespace::ANY_END)), _) => false,
                     _ => {
                         let older = chain.get_within(kept, &key)?;

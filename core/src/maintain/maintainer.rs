@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use super::mending::Mending;
 use super::{expiry, packing, retention, timetable};
 use crate::commit::{Backpressure, Committer};
 use crate::read::ReadView;
@@ -21,6 +22,7 @@ pub(crate) struct Maintainer {
     pub(super) packing: Mutex<packing::Packing>,
     pub(super) archive_schedule: Mutex<packing::ArchiveSchedule>,
     pub(super) timetable: Mutex<timetable::Timetable>,
+    pub mending: Arc<Mending>,
     /// It appends the scheduled messages that are due, and works on the archive, which an unfinished copy must not.
     pub(super) delivers: bool,
 }
@@ -28,7 +30,17 @@ pub(crate) struct Maintainer {
 impl Maintainer {
     pub fn new(reads: Arc<ReadView>, committer: Arc<Committer>, delivers: bool) -> Self {
         let (retention, leases, packing, archive_schedule, timetable) = Default::default();
-        Self { reads, committer, retention, leases, packing, archive_schedule, timetable, delivers }
+        Self {
+            reads,
+            committer,
+            retention,
+            leases,
+            packing,
+            archive_schedule,
+            timetable,
+            mending: Arc::default(),
+            delivers,
+        }
     }
 
     #[inline]

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use super::{AsOf, ReadView};
 use crate::format::archive::{Catalog, Link};
-use crate::store::Archive;
+use crate::format::segment_header::SegmentHeader;
+use crate::index::stub;
+use crate::store::{Archive, Pack, archive};
+use crate::sys::map::ReadMap;
 use crate::sys::threads::lock;
 use crate::{Error, ErrorKind, Result};
 
@@ -54,5 +57,16 @@ impl ReadView {
             link.url
         );
         Err(Error::new(ErrorKind::Conflict, message))
+    }
+
+    /// A stub for a packed file, if the archive is known to have the very same.
+    pub fn stub_for(&self, pack: &Pack) -> Option<Pack> {
+        let link = self.archive_link().ok()?.filter(|_| pack.archived.is_none())?;
+        let now = archive::briefly(|| self.archiving(link, false)).ok()??;
+        let entries = &now.catalog.entries[now.catalog.among(&(pack.start.tail.offset..pack.packed.end.offset))];
+        let entry = entries.first().filter(|entry| entry.fingerprint == pack.fingerprint())?;
+        let header = SegmentHeader::decode(pack.bytes(), self.store.layout().root()).ok()??;
+        let stub = stub::make(pack, header, entry.object.id, &now.link.url)?;
+        Pack::of_map(self.segments(), ReadMap::of_download(stub)).map(|(stub, _)| stub)
     }
 }

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use zstd::bulk::Decompressor;
 
 use super::archive::Extent;
-use super::{Archived, SegmentMap, SegmentSource};
+use super::{Archive, Archived, SegmentMap, SegmentSource};
 use crate::cursor::LogId;
 use crate::error::if_present;
-use crate::format::archive::{StubHead, fingerprint};
+use crate::format::archive::{self, StubHead, fingerprint};
 use crate::format::pack::{self, Block, Entry, FrameEntry, Packed, Row, Section, Summary, Totals};
 use crate::format::record::RecordBytes;
 use crate::format::segment_header::{self, SegmentHeader};
@@ -130,8 +130,14 @@ impl Pack {
         archived.try_twice(|archive| Ok(archive.get_range(object, 0..packed_bytes)?.map(verified))).map(Arc::new)
     }
 
+    pub fn of_entry(segments: &SegmentSource, archive: &Archive, entry: &archive::Entry) -> Result<Self> {
+        let found = archive.get_range(entry.object.id, 0..entry.packed_bytes)?;
+        let pack = found.and_then(|bytes| Self::of_download(segments, bytes));
+        pack.filter(|pack| pack.fingerprint() == entry.fingerprint).ok_or_else(|| archive.damaged(entry.object.id))
+    }
+
     /// `None` unless every checksum matches.
-    pub fn of_download(segments: &SegmentSource, bytes: Vec<u8>) -> Option<Self> {
+    fn of_download(segments: &SegmentSource, bytes: Vec<u8>) -> Option<Self> {
         let (pack, _) = Self::of_map(segments, ReadMap::of_download(bytes))?;
         pack.is_sound().then_some(pack)
     }

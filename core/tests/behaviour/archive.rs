@@ -313,3 +313,60 @@ fn a_url_with_credentials_is_refused_and_not_repeated() {
     }
     assert_eq!(kind(Options::new().local_bytes(Some(LIMIT)).open(directory.path())), ErrorKind::InvalidArgument);
 }
+
+fn flip(path: &Path, byte: u64) {
+    let mut bytes = std::fs::read(path).unwrap();
+    bytes[byte as usize] ^= 1;
+    std::fs::write(path, bytes).unwrap();
+}
+
+/// A closed log with damage to blocks or tables, to a header and to the base, and without one segment.
+fn damaged(local_bytes: Option<u64>) -> [tempfile::TempDir; 2] {
+    let archive = directory();
+    let (log, directory) = fresh(archived(archive.path(), local_bytes).segment_bytes(16 << 10));
+    log.state().put("key", "value").and_then(|_| log.append("t/deleted", "deleted")).unwrap();
+    fill(&log, 0..300);
+    log.compact()
+        .and_then(|_| log.delete_topic("t/deleted"))
+        .and_then(|_| log.compact())
+        .and_then(|_| log.close())
+        .unwrap();
+    let [mut segments, runs] = ["segments", "base"].map(|name| files_in(&directory.path().join(name)));
+    segments.sort();
+    flip(&segments[0].0, 100);
+    flip(&segments[2].0, segments[2].1 / 2);
+    flip(&segments[4].0, segments[4].1 - 100);
+    std::fs::remove_file(&segments[6].0).unwrap();
+    runs.iter().for_each(|(path, size)| flip(path, size / 2));
+    [directory, archive]
+}
+
+#[track_caller]
+fn assert_mended(log: &Log) {
+    assert_has(log, 0..300);
+    assert_eq!(log.state().get("key").unwrap().unwrap().value, b"value");
+}
+
+#[test]
+fn a_standalone_log_mends_itself_from_its_archive() {
+    for local_bytes in [None, Some(64 << 10)] {
+        let [directory, _archive] = damaged(local_bytes);
+        let log = Options::new().open(directory.path()).unwrap();
+        eventually("it is whole", || log.verify(|_| {}).is_ok_and(|report| report.damage.is_empty()));
+        assert_mended(&log);
+    }
+}
+
+#[test]
+fn a_repair_gives_up_nothing_that_the_archive_has_nor_anything_while_that_is_down() {
+    for local_bytes in [None, Some(64 << 10)] {
+        let [directory, archive] = damaged(local_bytes);
+        let repair = || Options::new().repair(directory.path(), hublog_core::RepairMode::Apply, &mut |_| {});
+        std::fs::write(archive.path().join("down"), "").unwrap();
+        assert_eq!(kind(repair()), ErrorKind::Unavailable);
+        std::fs::remove_file(archive.path().join("down")).unwrap();
+        let report = repair().unwrap();
+        assert!(report.damage.len() >= 5 && report.lost_records() == 0, "{report:?}");
+        assert_mended(&Options::new().open(directory.path()).unwrap());
+    }
+}

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::base::RunName;
 use crate::format::keyed::namespace;
 use crate::index::{Filter, Indexes, Space, Span};
+use crate::maintain::fold::Forgetting;
 use crate::read::RuleBook;
 use crate::store::Bounds;
 use crate::sys::file;
@@ -46,7 +47,12 @@ impl Packer<'_> {
         self.memory.cutoffs = None;
         let erased = self.erase_from_segments(end, book, &filters).and_then(|()| self.remove_derived_files(&filters));
         (self.is_forced, self.memory.cutoffs) = (was_forced, None);
-        erased.and_then(|()| self.it.rewrite_base(done_before, &self.deadline()))
+        erased.and_then(|()| {
+            self.it.rewrite_base(
+                Forgetting { spent_deletions: done_before > 0, erasures_before: done_before },
+                &self.deadline(),
+            )
+        })
     }
 
     fn erase_from_segments(&mut self, end: u64, book: &RuleBook, filters: &[Filter]) -> Result<()> {

@@ -20,6 +20,7 @@ use foldhash::HashSet;
 
 pub(super) use self::archiving::Schedule as ArchiveSchedule;
 use self::pace::Pace;
+pub(super) use self::sieve::{Sieve, Sifted};
 use super::{IDLE, Maintainer, TICK};
 use crate::format::keyed::Draft;
 use crate::format::life::{REMEMBERED_FOR, RulesHead};
@@ -200,8 +201,8 @@ impl Maintainer {
             }
         }
         packer.memory.cutoffs = None;
-        packer.run(Job::Tidy)?;
-        packer.archive_all(false).map(|()| packer.report)
+        packer.archive_all(false)?;
+        packer.run(Job::Tidy).map(|()| packer.report)
     }
 
     /// Has `append` add an erasure, and returns when nothing that it takes is left in this directory, nor on an
@@ -211,6 +212,12 @@ impl Maintainer {
         append()?;
         packer.carry_out_erasures()?;
         packer.archive_all(true).map(|()| packer.report)
+    }
+
+    /// For other work that replaces files. Packing then starts afresh, also on segments that it had found damaged.
+    pub(super) fn with_pack_lock<T>(&self, deadline: &Deadline, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (_packer, done) = (self.forced_packer(deadline)?, work());
+        file::remove(&self.store().layout().unfinished_pack()).and(done)
     }
 
     fn forced_packer(&self, deadline: &Deadline) -> Result<Packer<'_>> {
@@ -258,14 +265,8 @@ impl<'a> Packer<'a> {
         self.it.reads.visible().settings().local_bytes.is_some() && !self.it.committer.leads() && !self.is_forced
     }
 
-    /// Recovery and a replica's restart never look at the segments before this one.
     fn settled_below(&self) -> SegmentNumber {
-        let control = self.it.reads.control();
-        if self.it.store().is_replica() {
-            control.checkpoint().tail.segment()
-        } else {
-            control.synced_position().segment()
-        }
+        self.it.settled_below()
     }
 
     /// Has every record before an offset end up in a settled segment. False if that is still under way.

@@ -129,13 +129,7 @@ impl Packer<'_> {
                 }
                 Source::Segment(bounds) if bounds.is_packed => Some(segments.pack(bounds.number())?.whole(segments)?),
                 Source::Segment(_) => None,
-                Source::Object(archive, entry) => {
-                    let found = archive.get_range(entry.object.id, 0..entry.packed_bytes)?;
-                    let pack = found
-                        .and_then(|it| Pack::of_download(segments, it))
-                        .filter(|it| it.fingerprint() == entry.fingerprint);
-                    Some(Arc::new(pack.ok_or_else(|| archive.damaged(entry.object.id))?))
-                }
+                Source::Object(archive, entry) => Some(Arc::new(Pack::of_entry(segments, archive, entry)?)),
             };
             if let Some(pack) = &pack {
                 sifted_at = sifted_at.max(pack.packed.sifted_at);

@@ -5,6 +5,7 @@ use super::weighing::{SAMPLES, places};
 use crate::Result;
 use crate::format::keyed::namespace;
 use crate::index::Span;
+use crate::maintain::fold::Forgetting;
 use crate::sys::file;
 
 /// What a run takes for an alias, beside the alias itself.
@@ -33,10 +34,13 @@ impl Packer<'_> {
         let (reads, layout, view) = (&self.it.reads, self.it.store().layout(), self.view()?);
         // The first pass cannot know how few keys it will keep.
         for is_first in [true, false] {
-            if view.head.hidden_end == 0 || !((self.is_forced && is_first) || self.has_spent_deletions()?) {
+            if view.head.hidden_end == 0
+                || !((self.is_forced && is_first) || self.has_spent_deletions()?)
+                || !self.may_forget_deletions()
+            {
                 break;
             }
-            self.it.rewrite_base(0, &self.deadline())?;
+            self.it.rewrite_base(Forgetting { spent_deletions: true, erasures_before: 0 }, &self.deadline())?;
         }
         // A tier is right although it lists what is gone, and is made anew once it has twice the size of its parts.
         let index_bytes = |number| -> Result<u64> {

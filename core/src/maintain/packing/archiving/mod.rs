@@ -19,7 +19,7 @@ use crate::format::archive::{Head, Link, ObjectId, Wish};
 use crate::maintain::{IDLE, Maintainer, RETRY_AFTER, TICK};
 use crate::read::AsOf;
 use crate::shared::LockName;
-use crate::store::View;
+use crate::store::{View, archive};
 use crate::sys::clock::PATIENCE;
 use crate::sys::threads::lock;
 use crate::{Error, ErrorKind, Result};
@@ -75,7 +75,8 @@ impl Maintainer {
         if !is_new && !left.is_zero() {
             return left;
         }
-        let turn = inputs.clone().and_then(|inputs| self.take_archive_turn(inputs));
+        let turn =
+            inputs.clone().and_then(|inputs| self.take_archive_turn(inputs)).inspect_err(|it| self.store().suspect(it));
         let pause = match &turn {
             Ok(Turn::Done | Turn::Busy) => Duration::ZERO,
             Ok(Turn::Waiting) if is_new => TICK,
@@ -180,7 +181,8 @@ impl Packer<'_> {
         let adoption = self.adopt(&now)?;
         let mut turn = adoption.turn.max(self.wish_for(adoption.wishes)?);
         if let Some(last) = reads.rule_book(0)?.erasures.last() {
-            let is_through = last.offset < now.catalog.erased_to && adoption.has_only_current_stubs;
+            let is_through =
+                last.offset < now.catalog.erased_to && adoption.has_only_current_stubs && self.may_forget_deletions();
             turn =
                 turn.max(if is_through && self.finish_erasures(last.offset + 1)? { Turn::Busy } else { Turn::Waiting });
         }
@@ -189,6 +191,18 @@ impl Packer<'_> {
             turn = turn.max(self.publish(&now, last_erasure, end)?);
         }
         if turn == Turn::Done && reads.visible().settings().local_bytes.is_none() { self.recall() } else { Ok(turn) }
+    }
+
+    /// A standalone log has only its archive to mend from, and that must not bring back what is deleted.
+    pub(super) fn may_forget_deletions(&self) -> bool {
+        let reads = &self.it.reads;
+        let is_up_to_date = || match reads.archive_link()? {
+            Some(link) => {
+                reads.archiving(link, false)?.map_or(Ok(false), |now| Ok(self.own_wishes(&now.catalog)?.is_empty()))
+            }
+            None => Ok::<_, Error>(true),
+        };
+        self.it.store().is_replica() || archive::briefly(is_up_to_date).unwrap_or(false)
     }
 
     fn settled_offset(&self, view: &View) -> Result<u64> {

@@ -156,7 +156,7 @@ impl Packer<'_> {
     }
 
     /// The objects that have what this node's own packing has removed or joined since.
-    fn own_wishes(&self, catalog: &Catalog) -> Result<Vec<Wish>> {
+    pub(super) fn own_wishes(&self, catalog: &Catalog) -> Result<Vec<Wish>> {
         let mut wishes = Vec::new();
         for held in self.stock()?.1.iter().filter(|held| held.object.is_none() && held.reach.is_some()) {
             let (offsets, swept_to) = (held.bounds.offsets(), held.deleted_to);
