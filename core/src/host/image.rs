@@ -326,18 +326,21 @@ impl Image {
             self.run = if end == run.bytes().len() { (self.run.0 + 1, 0) } else { (self.run.0, end) };
             return Ok((Piece::Run { name: run.name, at: at as u64, bytes: &run.bytes()[at..end] }.encode(), false));
         }
-        while let Some(held) = self.held.front_mut() {
-            if let (None, HeldFile::Packed(pack)) = (self.next_frame, &mut held.file)
-                && held.bounds.end.offset <= self.view.base.offset
-            {
-                self.replica.reads.stub_for(pack).into_iter().for_each(|stub| *pack = stub.into());
-            }
+        while let Some(held) = self.held.front() {
             match (self.next_frame, &held.file) {
                 (None, file) => {
                     let first_byte =
                         if matches!(file, HeldFile::Raw(_)) { held.bounds.start.position.byte() } else { 0 };
                     self.next_frame = Some((first_byte, held.bounds.start.offset));
-                    return Ok((Piece::Segment { start: held.start }.encode(), false));
+                    let piece = Piece::Segment { start: held.start }.encode();
+                    // The receiver needs no bytes that it can read from the archive.
+                    if let HeldFile::Packed(pack) = file
+                        && held.bounds.end.offset <= self.view.base.offset
+                        && let Some(stub) = self.replica.reads.stub_for(pack)
+                    {
+                        self.held[0].file = HeldFile::Packed(stub.into());
+                    }
+                    return Ok((piece, false));
                 }
                 (Some((at, offset)), HeldFile::Raw(map)) if at < held.bounds.end.position.byte() => {
                     return Ok((self.frames(&map.clone(), Position::new(held.bounds.number(), at), offset)?, false));
