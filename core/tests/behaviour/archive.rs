@@ -337,7 +337,7 @@ fn damaged(local_bytes: Option<u64>) -> [tempfile::TempDir; 2] {
     flip(&segments[2].0, segments[2].1 / 2);
     flip(&segments[4].0, segments[4].1 - 100);
     std::fs::remove_file(&segments[6].0).unwrap();
-    runs.iter().for_each(|(path, size)| flip(path, size / 2));
+    runs.iter().for_each(|(path, size)| flip(path, size - 10));
     [directory, archive]
 }
 
