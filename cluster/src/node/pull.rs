@@ -121,7 +121,9 @@ impl<W: World> Node<W> {
         }
         let Some(Pull { link, step, asked_at, .. }) = self.pull else { return };
         let is_applied = self.ledger.point.index == self.group.raw.raft.raft_log.committed;
-        let has_open_frames = self.group.raw.raft.raft_log.last_index() > self.ledger.point.index;
+        let awaits_commit =
+            renews_since.is_some() && self.group.raw.raft.raft_log.last_index() > self.ledger.point.index;
+        let is_overdue = renews_since.is_some_and(|since| self.now - since > 2 * self.settings.election_timeout);
         match step {
             PullStep::Installing => {}
             _ if self.group.is_leader() || !self.links.open.contains_key(&link) => self.stop_pulling_from(link),
@@ -129,11 +131,8 @@ impl<W: World> Node<W> {
                 self.pull_again()
             }
             // An image has to cover all that the node has acknowledged.
-            PullStep::Resting { .. } if renews_since.is_some() && has_open_frames => {
-                if renews_since.is_some_and(|since| self.now - since > 2 * self.settings.election_timeout) {
-                    self.end_renewal();
-                }
-            }
+            PullStep::Resting { .. } if awaits_commit && is_overdue => self.end_renewal(),
+            PullStep::Resting { .. } if awaits_commit => {}
             PullStep::Resting { until } if is_applied && until <= self.now && self.staging.writes.is_empty() => {
                 let after = if renews_since.is_some() { Point::default() } else { self.ledger.point };
                 let (token, bookmark) = (self.next_token(), self.staging.bookmark.clone());

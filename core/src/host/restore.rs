@@ -8,9 +8,9 @@ use super::install::Staging;
 use super::journal::Loss;
 use super::progress::remove_staged;
 use super::{CommitMarks, FrameMark, Journal, Point, Replica};
-use crate::format::Position;
 use crate::format::frame::Frame;
 use crate::format::manifest::{Manifest, Membership, Role};
+use crate::format::{Position, Tail, segment_header};
 use crate::store::committed::{erase_within, follow};
 use crate::store::ledger;
 use crate::store::recovery;
@@ -18,7 +18,7 @@ use crate::store::{FrameWriter, SegmentSource};
 use crate::sys::file::{self, File};
 use crate::sys::lock_file::LockFile;
 use crate::sys::threads::lock;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// What the consensus starts from, beside the frames after `checkpoint`.
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Replica {
             Err(error) if error.kind() == ErrorKind::Corrupt => None,
             read => Some(read?),
         };
-        self.replace_lost_files(&mut membership, [manifest.synced.tail.position, visible.tail.position])?;
+        self.replace_lost_files(&mut membership, [manifest.synced.tail, visible.tail])?;
 
         let checkpoint = FrameMark::at(membership.commit, membership.commit_term, manifest.synced);
         let mut marks = VecDeque::from([checkpoint]);
@@ -136,11 +136,15 @@ impl Replica {
 
     /// Fills up with zeros the files that stop short of these positions, for the mender to fill in. Nothing tells how
     /// many frames have followed, so a voter has to recover.
-    fn replace_lost_files(&self, membership: &mut Membership, ends: [Position; 2]) -> Result<()> {
+    fn replace_lost_files(&self, membership: &mut Membership, tails: [Tail; 2]) -> Result<()> {
+        let ends = tails.map(|tail| tail.position);
         let (store, layout) = (&self.reads.store, self.reads.store.layout());
         let is_short = |end: &&Position| layout.segment(end.segment()).size_bytes() < Some(end.byte() as u64);
         if !ends.iter().any(|end| is_short(&end)) && !store.control.end_is_lost().get() {
             return Ok(());
+        }
+        if tails.iter().any(|tail| (tail.position.byte() - segment_header::SIZE_BYTES) as u64 > tail.frame_bytes) {
+            return Err(Error::corrupt(layout.manifest().path(), "its mark lies beyond all that was ever written"));
         }
         let mut syncing = store.syncer().lock(&Journal::patience())?;
         membership.is_recovering = membership.role == Role::Voter;

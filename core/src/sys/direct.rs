@@ -71,7 +71,7 @@ impl Window {
     }
 
     /// Whether every byte can be read, so that a map of the file raises no signal.
-    pub fn is_readable(mut self) -> Result<bool> {
+    pub fn reads_through(mut self) -> Result<bool> {
         for at in (0..self.size_bytes).step_by(self.least_bytes) {
             if self.get(at, self.least_bytes.min((self.size_bytes - at) as usize))?.is_none() {
                 return Ok(false);

@@ -29,7 +29,8 @@ pub(super) enum Remains {
 impl Remains {
     pub fn of(segments: &SegmentSource, bounds: &Bounds) -> Result<Self> {
         let (number, location) = (bounds.number(), segments.layout.segment(bounds.number()));
-        let is_readable = Window::open(&location, Depth::Cache, READ_BYTES)?.map_or(Ok(false), Window::is_readable)?;
+        let is_readable =
+            Window::open(&location, Depth::Cache, READ_BYTES)?.map_or(Ok(false), Window::reads_through)?;
         let opened = if is_readable { Pack::open_unchecked(segments, number)? } else { None };
         let Some((mut pack, has_header)) = opened else { return Ok(Self::Nothing) };
         let has_frames = || scan::find_headers(pack.bytes(), segments.identity, bounds.start.position).next().is_some();
