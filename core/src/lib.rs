@@ -24,6 +24,9 @@ pub mod internal;
 pub mod limits;
 mod listing;
 mod maintain;
+#[cfg(feature = "faults")]
+#[doc(hidden)]
+pub mod parsers;
 mod query;
 mod read;
 mod record;

@@ -28,7 +28,7 @@ const TARGETS: [(Target, usize); 11] = [
 #[test]
 fn every_target_survives_its_regressions_and_seeded_mutations() {
     crate::specimens::assert_each_sort_of_segment_is_there();
-    for (target, count) in TARGETS {
+    for (target, count) in TARGETS.into_iter().chain(file::TARGETS.map(|target| (target, 500))) {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("regressions").join(target.name);
         for path in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
             assert_eq!(target.run(&fs::read(&path).unwrap()), Ok(()), "with {path:?}");

@@ -1,5 +1,6 @@
 """What was ordered, acknowledged and seen, and whether the log agrees."""
 
+import time
 from array import array
 from collections import Counter
 from itertools import islice
@@ -8,6 +9,8 @@ import hublog
 
 Append = tuple[str, int]
 """A writer's name, and the number of its append."""
+
+SMALL_STEP_SECONDS = 5
 
 
 class History:
@@ -22,7 +25,10 @@ class History:
         # A hash of each record's line, as whoever came to it first had it.
         self._lines = array("q")
         self._cursors: dict[str, bytes] = {}
-        self._audited: str | None = None
+        self.audited: str | None = None
+        self.tenant: Counter[str] = Counter()
+        """The `steps` that the tenant has been told of, and the customers that it has `erased`."""
+        self._audited_at = time.time()
 
     def order(self, writer: str, number: int, records: int, padding: int) -> None:
         self._orders[writer, number] = (records, padding)
@@ -33,6 +39,8 @@ class History:
         self._acks[writer, number] = offset
 
     def see(self, follower: str, line: bytes) -> None:
+        if line.split(b" ", 4)[3].startswith(b"tenant/"):
+            return
         self._agree(follower, self.seen[follower], line)
         self.seen[follower] += 1
         self._cursors[follower] = line.split(b" ", 3)[2]
@@ -47,11 +55,14 @@ class History:
 
     def audit(self, log: hublog.Log) -> None:
         """Reads on from the last audit, which retention must not have passed."""
-        records = iter(log.read(after=self._audited))
+        earliest, self._audited_at = self._audited_at - SMALL_STEP_SECONDS, time.time()
+        records = iter(log.read(after=self.audited, prefix="from/"))
         for first in records:
             writer, number = first.topic.removeprefix("from/"), int(first.id.split(".")[0])
             assert number == self._next_numbers[writer], f"{writer}'s append {number} is repeated or out of order"
             self._next_numbers[writer] += 1
+            stamped = first.timestamp.timestamp()
+            assert earliest < stamped < time.time() + SMALL_STEP_SECONDS, f"{writer}'s wrong clock was believed"
             count, padding = self._orders.pop((writer, number))
             batch, data = [first, *islice(records, count - 1)], "é" + "x" * padding
             expected = [(first.offset + index, first.topic, f"{number}.{index}") for index in range(count)]
@@ -62,7 +73,7 @@ class History:
                 self._agree("the log", self.stored_records, line.encode())
                 self.stored_records += 1
             self.unacknowledged[writer, number] = first.offset
-            self._audited = batch[-1].cursor
+            self.audited = batch[-1].cursor
 
         for append, offset in self._acks.items():
             stored_at = self.unacknowledged.pop(append, None)

@@ -1,12 +1,15 @@
-"""Kills and pauses writers and followers of one log: judge.py SCRATCH FAULTS SEED RUST_WORKER C_WORKER
+"""Kills and pauses writers and followers of one log: judge.py SCRATCH FAULTS SEED LANGUAGES RUST_WORKER C_WORKER
 
 The seed chooses the orders and the faults. Where a signal lands is up to the scheduler.
 """
 
+import shutil
 import signal
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
@@ -23,7 +26,10 @@ SEGMENT_BYTES = 16 << 10
 # The workers apply retention as they go. Audits come so often that it passes neither them nor a follower.
 RETAINED_RECORDS, RECORDS_PER_AUDIT = 8000, 3000
 FAULTS_PER_REPORT = 100
-ROLES = ("write", "follow")
+AUDITS_PER_COPY = 8
+ROLES = {"write": 63, "follow": 27, "tend": 10}
+# One life in ten has one of these.
+WRONG_CLOCKS = ("+1y", "-1y", "+2d", "-60")
 WEIGHTS = {"kill": 40, "pause": 40, "pause, then kill": 18, "kill all": 2}
 WHILE_OPENING = ("kill while opening", "pause while opening")
 
@@ -37,10 +43,20 @@ class Run:
     def __init__(self, directory: Path, commands: dict[str, list[str]], random: Random) -> None:
         self.directory, self.random, self.history = directory, random, History()
         self.crew = Crew(directory, commands, self.history)
-        self.tally = Tally()
+        self.tally, self.others = Tally(), Counter[str]()
+        self.copy: tuple[Path, History] | None = None
 
     def start(self, language: str, role: str) -> Worker:
-        return self.crew.start(language, role, self.random.choice(("single", "many")))
+        # The tenant judges by its own clock.
+        clock = self.random.choice(WRONG_CLOCKS) if role != "tend" and self.random.random() < 0.1 else None
+        self.others["wrong clocks"] += bool(clock)
+        return self.crew.start(language, role, self.random.choice(("single", "many")), clock)
+
+    def start_all(self) -> None:
+        for language in self.crew.commands:
+            self.start(language, "write")
+            self.start(language, "follow")
+        self.start("rust", "tend")
 
     def order(self, writer: Worker, orders: int) -> None:
         for _ in range(orders):
@@ -55,14 +71,19 @@ class Run:
         self.crew.listen_until(f"{victim.name} has opened the log", lambda: victim.is_open)
         for writer in self.random.sample(self.crew.with_role("write"), 2):
             self.order(writer, 2)
-        if victim.role == "write":
-            acknowledged = victim.acknowledged
-            self.order(victim, 10)
-            self.crew.listen_until(f"{victim.name} appends", lambda: victim.acknowledged > acknowledged)
-        else:
+        tenant = self.crew.workers["rust", "tend"]
+        if victim is tenant or (not tenant.unfinished_orders and self.random.random() < 0.1):
+            tenant.order_steps(4 if victim is tenant else 1)
+        if victim.role == "follow":
             seen = self.history.seen[victim.language]
             self.crew.listen_until(f"{victim.name} sees more", lambda: self.history.seen[victim.language] > seen)
-        self.linger(0.001)
+        else:
+            acknowledged = victim.acknowledged
+            if victim.role == "write":
+                self.order(victim, 10)
+            self.crew.listen_until(f"{victim.name} appends", lambda: victim.acknowledged > acknowledged)
+        # An erasure takes far longer than an append.
+        self.linger(0.03 if victim is tenant else 0.001)
 
     def pause(self, victim: Worker) -> None:
         victim.pause()
@@ -101,25 +122,73 @@ class Run:
         # This makes whatever the dead have left either visible or gone.
         for writer in writers:
             self.order(writer, 1)
-        self.crew.listen_until("the writers have finished", lambda: not any(it.unfinished_orders for it in writers))
+        workers = self.crew.workers.values()
+        self.crew.listen_until("all have finished", lambda: all(it.is_open and not it.unfinished_orders for it in workers))
         with hublog.open(self.directory, read_only=True) as log:
             history.audit(log)
         for language in self.crew.commands:
             goal = f"the {language} follower has caught up"
             self.crew.listen_until(goal, lambda it=language: history.seen[it] == history.stored_records)
 
+    def take_copy(self) -> None:
+        """Just after an audit: a backup, or the files as they are."""
+        path = self.directory.with_suffix(".copy")
+        if self.random.random() < 0.5:
+            with hublog.open(self.directory, read_only=True) as log:
+                log.backup(path)
+        else:
+            for worker in self.crew.workers.values():
+                worker.pause()
+            shutil.copytree(self.directory, path)
+            for worker in self.crew.workers.values():
+                worker.resume()
+        self.copy = path, deepcopy(self.history)
+
+    def restore(self, path: Path, history: History) -> None:
+        """Just after an audit, the directory is removed or moved, and the copy takes its place."""
+        aside, files, is_removed = self.directory.with_suffix(".old"), files_of(path), self.random.random() < 0.5
+        lost_cursor, workers = self.history.audited, list(self.crew.workers.values())
+        acknowledged = sum(worker.acknowledged for worker in workers)
+        if not is_removed:
+            self.directory.rename(aside)
+        # Again and again, since a live handle may add a file meanwhile.
+        while self.directory.exists():
+            shutil.rmtree(self.directory, ignore_errors=True)
+        path.rename(self.directory)
+        for worker in workers:
+            worker.await_failure()
+        if is_removed and self.directory.name == "sync":
+            assert acknowledged == sum(it.acknowledged for it in workers), "an append went into a file that is gone"
+        assert files_of(self.directory) == files, "a leftover handle has touched the next log at its path"
+        shutil.rmtree(aside, ignore_errors=True)
+
+        with hublog.open(self.directory) as log, suppress(hublog.DivergedError):
+            log.read(after=lost_cursor)
+            raise AssertionError("a cursor into lost history resumes")
+        self.history = self.crew.history = history
+        self.copy = None
+        self.others["directories removed and restored" if is_removed else "directories replaced"] += 1
+        self.start_all()
+
     def run(self, faults: int) -> None:
-        languages, audited_at, reported_at = list(self.crew.commands), 0, 0
-        for role in ROLES:
-            for language in languages:
-                self.start(language, role)
+        languages, audited_at, reported_at, audits = list(self.crew.commands), 0, 0, 0
+        self.start_all()
+        self.audit()
+        self.take_copy()
         while self.tally.total() < faults:
-            victim = self.crew.workers[self.random.choice(languages), self.random.choices(ROLES, (7, 3))[0]]
+            role = self.random.choices(list(ROLES), list(ROLES.values()))[0]
+            victim = self.crew.workers["rust" if role == "tend" else self.random.choice(languages), role]
             self.keep_busy(victim)
             self.inflict(victim, self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0])
-            if self.history.ordered_records - audited_at > RECORDS_PER_AUDIT:
-                audited_at = self.history.ordered_records
+            # However short the run, it has one restore.
+            if self.history.ordered_records - audited_at > RECORDS_PER_AUDIT or (not audits and self.tally.total() > 10):
                 self.audit()
+                audits += 1
+                if self.copy:
+                    self.restore(*self.copy)
+                elif audits % AUDITS_PER_COPY == 0:
+                    self.take_copy()
+                audited_at = self.history.ordered_records
                 if self.tally.total() - reported_at >= FAULTS_PER_REPORT:
                     reported_at = self.tally.total()
                     self.report()
@@ -128,7 +197,7 @@ class Run:
         for follower in self.crew.with_role("follow"):
             follower.process.kill()
             follower.bury(-signal.SIGKILL)
-        for writer in self.crew.with_role("write"):
+        for writer in self.crew.with_role("write") + self.crew.with_role("tend"):
             writer.process.stdin.close()
             writer.bury(0)
         with hublog.open(self.directory) as log:
@@ -141,9 +210,14 @@ class Run:
         print(
             f"{self.directory.name}: {self.tally.total()} faults, {history.stored_records} records,",
             f"{history.acknowledged} appends acknowledged and {len(history.unacknowledged)} left by the dead,",
-            f"{self.crew.takeovers} locks taken over",
+            f"{self.crew.takeovers} locks taken over, {history.tenant['erased']} erasures,",
+            ", ".join(f"{count} {what}" for what, count in self.others.items()),
             flush=True,
         )
+
+
+def files_of(directory: Path) -> dict[Path, bytes]:
+    return {path.relative_to(directory): path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
 def print_table(tally: Tally, languages: list[str]) -> None:
@@ -156,19 +230,22 @@ def print_table(tally: Tally, languages: list[str]) -> None:
 
 def run_in_mode(scratch: str, commands: dict[str, list[str]], faults: int, seed: str, mode: Mode) -> Tally:
     directory = Path(scratch, mode)
-    hublog.open(directory, durability=mode, segment_bytes=SEGMENT_BYTES, max_records=RETAINED_RECORDS).close()
+    # Every process packs what is a second old.
+    options = {"segment_bytes": SEGMENT_BYTES, "max_records": RETAINED_RECORDS, "compress_after": 1}
+    hublog.open(directory, durability=mode, **options).close()
     run = Run(directory, commands, Random(f"{seed} {mode}"))
     run.run(faults)
     return run.tally
 
 
-def main(scratch: str, faults: str, seed: str, rust_worker: str, c_worker: str) -> None:
+def main(scratch: str, faults: str, seed: str, languages: str, rust_worker: str, c_worker: str) -> None:
     commands = {
         "rust": [rust_worker],
         "python": [sys.executable, str(HERE / "worker.py")],
         "node": ["node", "--no-warnings", str(HERE / "worker.mjs")],
         "c": [c_worker],
     }
+    commands = {language: commands[language] for language in ("rust", *languages.split(","))}
     print(f"seed {seed}", flush=True)
     # A run mostly waits, so both go at once. The first to fail ends the other.
     with Pool(len(MODES)) as pool:

@@ -33,6 +33,7 @@ static void follow(void) {
     hublog_slice_t prefix = hublog_text("from/");
     hublog_query_t query = {.size = sizeof query, .prefixes = is_single ? NULL : &prefix, .prefix_count = !is_single};
     hublog_subscription_t *subscription;
+    query.skip_trimmed = is_single;
     if (strcmp(argument, "earliest") == 0) query.start = hublog_number(HUBLOG_START_EARLIEST);
     else query.after = argument;
     checked(hublog_subscribe(events, &query, &subscription));

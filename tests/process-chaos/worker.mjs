@@ -19,7 +19,7 @@ function sighting({ offset, cursor, topic, id, data }) {
 async function follow() {
   const start = argument === "earliest" ? { start: argument } : { after: argument };
   if (manner === "single") {
-    for await (const record of log.subscribe(start)) say(sighting(record));
+    for await (const record of log.subscribe({ skipTrimmed: true, ...start })) say(sighting(record));
   } else {
     const subscription = await log.subscribe({ prefix: "from/", ...start });
     for (;;) say(...(await subscription.nextBatch()).map(sighting));

@@ -36,7 +36,7 @@ def work_singly() -> None:
     with hublog.open(directory) as log:
         say("open")
         if role == "follow":
-            for record in log.subscribe(**start):
+            for record in log.subscribe(skip_trimmed=True, **start):
                 say(sighting(record))
         for order in orders():
             for number, batch in order.items():

@@ -11,26 +11,29 @@ const fn number(flag: &'static str, variable: &'static str, default: u64) -> Set
 pub const CAMPAIGNS: &[Campaign] = &[
     Campaign {
         name: "power-cuts",
-        about: "Cut the power of real file systems under load, standalone and under a whole cluster. Needs root.",
-        options: &[number("--cuts", "HUBLOG_CUTS", 100), SEED],
-        commands: &[
-            "cargo test --package hublog-core --test faults -- --nocapture power_cuts::",
-            "cargo test --package hublog-cluster --test faults -- --nocapture power_cuts::",
+        about: "Cut the power of real file systems under load, --cuts times in each mode, and under a whole cluster. Needs root.",
+        options: &[
+            number("--cuts", "HUBLOG_CUTS", 450),
+            number("--cluster-cuts", "HUBLOG_CLUSTER_CUTS", 100),
+            number("--lanes", "HUBLOG_LANES", 2),
+            SEED,
         ],
+        commands: &["cargo test --workspace --test faults -- --nocapture keeps_its_promises_through_cuts"],
     },
     Campaign {
         name: "crash-images",
         about: "Crash a workload at each of its file operations, and make each of them fail.",
         options: &[number("--workloads", "HUBLOG_WORKLOADS", 1), SEED],
-        commands: &[
-            "cargo test --package hublog-core --test faults -- --nocapture crash_images::",
-            "cargo test --package hublog-cluster --test faults -- --nocapture journal_images::",
-        ],
+        commands: &["cargo test --workspace --test faults -- --nocapture crash_images:: journal_images::"],
     },
     Campaign {
         name: "process-chaos",
         about: "Kill and pause Rust, Python, Node and C writers and followers of one log.",
-        options: &[number("--faults", "HUBLOG_FAULTS", 5000), SEED],
+        options: &[
+            number("--faults", "HUBLOG_FAULTS", 10_000),
+            Setting { flag: "--languages", variable: "HUBLOG_LANGUAGES", value: Value::Name },
+            SEED,
+        ],
         commands: &["bash tests/process-chaos.sh"],
     },
     Campaign {
@@ -57,10 +60,12 @@ pub const CAMPAIGNS: &[Campaign] = &[
     },
     Campaign {
         name: "fuzz",
-        about: "Fuzz each parser, and sequences of calls against the model.",
+        about: "Fuzz each parser, and sequences of calls against the model, until either limit; 0 is none.",
         options: &[
+            number("--inputs", "HUBLOG_FUZZ_INPUTS", 1_000_000),
             number("--seconds", "HUBLOG_FUZZ_SECONDS", 300),
             Setting { flag: "--target", variable: "HUBLOG_FUZZ_TARGET", value: Value::Name },
+            number("--lanes", "HUBLOG_LANES", 1),
         ],
         commands: &["bash fuzz/run.sh"],
     },
@@ -74,6 +79,12 @@ pub const CAMPAIGNS: &[Campaign] = &[
         name: "soak",
         about: "Keep a log busy with retention on, and see that memory, descriptors, maps and disk stay flat.",
         options: &[number("--seconds", "HUBLOG_SOAK_SECONDS", 900)],
-        commands: &["cargo test --package hublog-core --test limits -- --nocapture soak::"],
+        commands: &["cargo test --workspace --test limits -- --nocapture soak::"],
+    },
+    Campaign {
+        name: "server-soak",
+        about: "Have clients come and go on `hublog serve --http`, and see that the server and its disk stay flat.",
+        options: &[number("--seconds", "HUBLOG_SOAK_SECONDS", 3600), SEED],
+        commands: &["cargo test --workspace --test soak -- --nocapture"],
     },
 ];

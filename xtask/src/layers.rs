@@ -24,7 +24,7 @@ const CORE: Layers = &[
     "listing",
     "watch",
     "state topics groups schedule",
-    "internal replica transfer",
+    "internal parsers replica transfer",
 ];
 
 const OWNERS: [(&str, &str); 13] = [

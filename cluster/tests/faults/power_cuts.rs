@@ -25,7 +25,7 @@ fn a_busy_cluster_keeps_its_promises_through_cuts_on_every_node_at_once() {
     drop(founder);
 
     let mut outages = Outages::new(Durability::Sync);
-    for cut in 0..setting("HUBLOG_CUTS", 1) {
+    for cut in 0..setting("HUBLOG_CLUSTER_CUTS", 1) {
         let _case = Case(format!("cut {cut}"));
         VOTERS.iter().for_each(|name| fleet.node(name).send(&outages.load_command(name)));
         VOTERS.iter().for_each(|name| _ = fleet.node(name).finish());

@@ -57,7 +57,7 @@ impl Exceptions {
         Ok(live.exceptions)
     }
 
-    fn read(segments: &SegmentSource, bounds: &Bounds, index: &StoredIndex) -> Option<Self> {
+    pub fn read(segments: &SegmentSource, bounds: &Bounds, index: &StoredIndex) -> Option<Self> {
         let file = File::open_to_read(&Span::exceptions(bounds.number()).path(&segments.layout)).ok()?;
         let header = file.read_at(0, block::size_bytes(WORDS)).ok()?;
         let [log, end, position, checksum, has_overlaps, unrouted, to_read, crc] =

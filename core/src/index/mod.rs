@@ -9,6 +9,8 @@ mod count;
 mod departed;
 mod exceptions;
 mod filter;
+#[cfg(feature = "faults")]
+pub(crate) mod fuzzing;
 mod hash_order;
 mod hash_table;
 mod holders;

@@ -14,7 +14,7 @@ use crate::sys::shared_memory::SharedMemory;
 
 /// The words that move with the marks.
 pub(super) const MARKS: Range<usize> = 128..512;
-/// The words that outlive the last handle.
+/// The words that outlive the last handle. The clock's have a checksum, at byte 888.
 pub(super) const KEPT: Range<usize> = 640..744;
 pub(super) const GENERATIONS_AT: usize = 4096;
 pub(super) const SIZE_BYTES: usize = 32 << 10;

@@ -2,6 +2,7 @@
 
 use super::claim::LOCK_FILE;
 use super::control::{Control, GENERATIONS_AT, KEPT, MARKS, SIZE_BYTES};
+use super::witness::{CHECKSUM, Witness};
 use crate::error::if_present;
 use crate::format::manifest::Manifest;
 use crate::format::{FORMAT_VERSION, Identity, Mark, block, u64_at};
@@ -26,14 +27,16 @@ impl Control {
         let file = File::open_or_create(&root.join(NAME))?;
         let mut bytes = block::encode(MAGIC, &Self::signature(&file, root, identity)?);
         bytes.resize(SIZE_BYTES, 0);
-        let old = file.read_at(0, KEPT.end)?;
-        if let (Ok(Some([log])), Some(kept)) = (block::decode(MAGIC, &old, file.path()), old.get(KEPT))
+        let old = file.read_at(0, CHECKSUM.end)?;
+        if let (Ok(Some([log])), true) = (block::decode(MAGIC, &old, file.path()), old.len() == CHECKSUM.end)
             && log == identity.log.0
         {
-            bytes[KEPT].copy_from_slice(kept);
+            [KEPT, CHECKSUM].into_iter().for_each(|kept| bytes[kept.clone()].copy_from_slice(&old[kept]));
         }
         file.write_at(0, &bytes)?;
-        SharedMemory::of_file(&file).map(|memory| Self::over(memory, root))
+        let control = Self::over(SharedMemory::of_file(&file)?, root);
+        Witness(&control).forget_if_damaged();
+        Ok(control)
     }
 
     /// A blank one that no other handle sees.

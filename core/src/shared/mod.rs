@@ -1,12 +1,14 @@
 //! How processes agree, with no daemon: a mapped control file, and kernel locks that show who is alive.
 //!
-//! `tests/loom` compiles all of this but `claim`, `control_file`, `hints`, `kernel_locks` and `witness` over a model
-//! of `sys`.
+//! `tests/loom` compiles all of this but `claim`, `control_file`, `fuzzing`, `hints`, `kernel_locks` and `witness`
+//! over a model of `sys`.
 
 mod calls;
 mod claim;
 mod control;
 mod control_file;
+#[cfg(feature = "faults")]
+pub(crate) mod fuzzing;
 mod hints;
 mod kernel_locks;
 mod lock;

@@ -3,12 +3,17 @@
 //! The witness is the boot clock. The two run at one rate, so their difference changes only when the wall clock is
 //! set. The control file holds the difference that is believed, and a new one is doubted until it has lasted.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::Control;
 use super::word::Number;
 use crate::sys::boot;
 use crate::sys::clock::now_micros;
+use crate::sys::crc::crc32c;
+
+/// Where the checksum of the words that outlive the last handle is.
+pub(super) const CHECKSUM: Range<usize> = 888..896;
 
 /// A step up to this size is believed at once.
 pub(crate) const SMALL_STEP_MICROS: u64 = 5_000_000;
@@ -48,18 +53,18 @@ impl Reading {
     }
 
     /// The time by a difference that is stored.
-    fn by(self, difference: Number<'_>) -> u64 {
+    fn by(self, difference: Word<'_>) -> u64 {
         self.boot.wrapping_add(difference.get())
     }
 
     /// Stores the difference by which it is `time` now. Jitter is left out, so that an idle log dirties no page.
-    fn set(self, difference: Number<'_>, time: u64) {
+    fn set(self, difference: Word<'_>, time: u64) {
         if self.by(difference).abs_diff(time) > 1000 {
             difference.set(time.wrapping_sub(self.boot));
         }
     }
 
-    fn agrees_with(self, difference: Number<'_>) -> bool {
+    fn agrees_with(self, difference: Word<'_>) -> bool {
         self.by(difference).abs_diff(self.wall) <= SMALL_STEP_MICROS
     }
 }
@@ -68,9 +73,39 @@ impl Reading {
 #[derive(Clone, Copy)]
 pub(crate) struct Witness<'a>(pub &'a Control);
 
+/// One of them. Each change renews the checksum.
+#[derive(Clone, Copy)]
+struct Word<'a>(Number<'a>, Witness<'a>);
+
+impl Word<'_> {
+    fn get(self) -> u64 {
+        self.0.get()
+    }
+
+    fn set(self, value: u64) {
+        self.0.set(value);
+        self.1.seal();
+    }
+
+    fn add(self, amount: u64) {
+        self.0.add(amount);
+        self.1.seal();
+    }
+
+    fn replace(self, old: u64, new: u64) {
+        if self.0.replace(old, new) {
+            self.1.seal();
+        }
+    }
+}
+
 macro_rules! words {
+    ($all:ident: $($(#[$doc:meta])* $name:ident = $at:literal,)*) => {
+        const $all: [usize; [$($at),*].len()] = [$($at),*];
+        words!($($(#[$doc])* $name = $at,)*);
+    };
     ($($(#[$doc:meta])* $name:ident = $at:literal,)*) => {
-        $($(#[$doc])* fn $name(self) -> Number<'a> { Number(self.0.memory.word($at)) })*
+        $($(#[$doc])* fn $name(self) -> Word<'a> { Word(self.number($at), self) })*
     };
 }
 
@@ -80,6 +115,10 @@ impl<'a> Witness<'a> {
         agreed_difference = 608,
         /// The same for the time that may be deleted by.
         agreed_trusted_difference = 616,
+    }
+
+    words! {
+        KEPT:
         /// The boot that the clock's words are of. It and all that follow outlive the last handle.
         boot_id = 640,
         /// The time that records are stamped with, less the boot clock.
@@ -99,6 +138,32 @@ impl<'a> Witness<'a> {
         stepped_from = 704,
         stepped_by = 728,
         stepped_to = 712,
+    }
+
+    fn number(self, at: usize) -> Number<'a> {
+        Number(self.0.memory.word(at))
+    }
+
+    fn checksum(self) -> u64 {
+        crc32c(Self::KEPT.map(|at| self.number(at).get().to_le_bytes()).as_flattened()).into()
+    }
+
+    fn is_sealed(self) -> bool {
+        self.number(CHECKSUM.start).get() == self.checksum()
+    }
+
+    /// Processes change the words without a lock, and whichever stores a checksum last looks once more.
+    fn seal(self) {
+        while !self.is_sealed() {
+            self.number(CHECKSUM.start).set(self.checksum());
+        }
+    }
+
+    /// Nobody has the log open. It is then without a witness, as after a reboot.
+    pub(super) fn forget_if_damaged(self) {
+        if !self.is_sealed() {
+            Self::KEPT.into_iter().for_each(|at| _ = self.number(at).set(0));
+        }
     }
 
     pub fn has_started(self) -> bool {
@@ -165,7 +230,7 @@ impl<'a> Witness<'a> {
         false
     }
 
-    fn time_at(self, reading: Reading, now: Number<'_>, trusted: Number<'_>) -> Time {
+    fn time_at(self, reading: Reading, now: Word<'_>, trusted: Word<'_>) -> Time {
         let time = Time { now: reading.by(now), trusted: reading.by(trusted).min(reading.by(now)) };
         if time.now - time.trusted > SMALL_STEP_MICROS {
             self.gap_end().replace(0, time.now);
@@ -204,7 +269,7 @@ impl<'a> Witness<'a> {
                 reading.set(self.agreed_trusted_difference(), time.trusted);
                 reading.set(self.agreed_difference(), time.now);
             }
-            None => _ = self.agreed_difference().set(0),
+            None => self.agreed_difference().set(0),
         }
     }
 

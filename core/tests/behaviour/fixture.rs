@@ -1,9 +1,13 @@
+#[path = "traces.rs"]
+mod traces;
+
 use std::path::Path;
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use hublog_core::{Durability, ErrorKind, Log, Message, Options, Query, Result, faults};
 use tempfile::TempDir;
+pub use traces::files_in;
 
 pub const LONG: Option<Duration> = Some(Duration::from_secs(60));
 
@@ -92,13 +96,6 @@ pub fn hold_upkeep(directory: &Path) -> faults::Observing {
     faults::observe(directory, std::sync::Arc::new(NoUpkeep))
 }
 
-/// The files under a directory, with their sizes.
-pub fn files_in(directory: &Path) -> Vec<(std::path::PathBuf, u64)> {
-    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
-    let each = entries.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)));
-    each.flat_map(|(path, about)| if about.is_dir() { files_in(&path) } else { vec![(path, about.len())] }).collect()
-}
-
 /// The size of the segments, the base and the indexes.
 pub fn stored_bytes(log: &Log) -> u64 {
     ["segments", "base", "index"].iter().flat_map(|name| files_in(&log.path().join(name))).map(|(_, size)| size).sum()
@@ -106,16 +103,7 @@ pub fn stored_bytes(log: &Log) -> u64 {
 
 /// The files that have a text, be it in a compressed frame.
 pub fn files_with(directory: &Path, text: &str) -> Vec<std::path::PathBuf> {
-    let has_text = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_bytes()).is_some();
-    let holds = |path: &std::path::PathBuf| {
-        let bytes = std::fs::read(path).unwrap_or_default();
-        let mut frames = memchr::memmem::find_iter(&bytes, &[0x28, 0xb5, 0x2f, 0xfd]).filter_map(|at| {
-            let size = zstd::zstd_safe::find_frame_compressed_size(&bytes[at..]).ok()?;
-            zstd::decode_all(&bytes[at..at + size]).ok()
-        });
-        has_text(&bytes) || frames.any(|frame| has_text(&frame))
-    };
-    files_in(directory).into_iter().map(|(path, _)| path).filter(holds).collect()
+    traces::files_where(directory, |bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
 }
 
 pub fn keep_last(log: &Log, prefix: &str, count: u64) {

@@ -13,6 +13,7 @@ use crate::rig::workload::{
 use crate::rig::{Case, PATIENCE, eventually, scratch, setting};
 
 const DISK_BYTES: u64 = 64 << 20;
+const CUTS_PER_COPY: u64 = 16;
 
 /// Returns what the processes had reported before the cut.
 fn power_cycle(disk: &Disk, puppets: impl IntoIterator<Item = Puppet>) -> Vec<Ack> {
@@ -23,41 +24,64 @@ fn power_cycle(disk: &Disk, puppets: impl IntoIterator<Item = Puppet>) -> Vec<Ac
 }
 
 /// Three processes write, follow, work off their groups and do the upkeep. One log goes through all the cuts.
-fn cut_again_and_again(mode: Durability) {
+fn cut_again_and_again(mode: Durability, lane: u64, cuts: u64) {
     const PROCESSES: [&str; 3] = ["a", "b", "c"];
     let Some(disk) = Disk::mount(Kind::Ext4, 2 * DISK_BYTES) else { return };
-    let (path, mut outages) = (disk.root().join("log"), Outages::new(mode));
-    let options = options(mode).segment_bytes(load::SEGMENT_BYTES).max_records(Some(load::MAX_RECORDS));
-    load::create_groups(&options.sync_interval(Duration::from_millis(100)).open(&path).unwrap(), &PROCESSES);
-    let mut recoveries_cut = 0;
-    for cut in 0..setting("HUBLOG_CUTS", 3) {
-        let _case = Case(format!("{mode}, cut {cut}"));
+    let (path, mut outages, mut copy) = (disk.root().join("log"), Outages::new(mode), None);
+    outages.random.seed(outages.random.get_seed() + (lane << 32));
+    load::create_groups(&load::options(mode).open(&path).unwrap(), &PROCESSES);
+    let start = |outages: &mut Outages| {
         let mut processes = PROCESSES.map(|_| Puppet::start(&path));
         for (process, name) in processes.iter_mut().zip(PROCESSES) {
             process.run(&format!("join {:?}", outages.random.choice(WRITE_PATHS).unwrap()));
             process.run(&outages.load_command(name));
         }
-        outages.cut_power(processes.into(), &[&disk]);
+        Vec::from(processes)
+    };
+    let open_to_judge = || [Options::new().read_only(true).timeout(PATIENCE).open(&path).unwrap()];
+    for cut in 0..cuts {
+        let _case = Case(format!("{mode}, lane {lane}, cut {cut}"));
+        if let Some(copy) = copy.as_ref().filter(|_| cut % CUTS_PER_COPY == 2) {
+            let processes = start(&mut outages);
+            outages.restore(processes, &path, copy);
+            outages.judge(&open_to_judge());
+        }
+        let processes = start(&mut outages);
+        outages.cut_power(processes, &[&disk]);
 
         if outages.random.usize(..3) == 0 {
             let mut successor = Puppet::start(&path);
             let stopped = successor.run_until("any", outages.random.u64(..16), &["join"]);
-            recoveries_cut += u64::from(stopped.is_some());
+            outages.count("more cuts in a recovery", stopped.is_some().into());
             power_cycle(&disk, [successor]);
         }
-        outages.judge(&[Options::new().read_only(true).timeout(PATIENCE).open(&path).unwrap()]);
+        let logs = open_to_judge();
+        outages.judge(&logs);
+        if cut % CUTS_PER_COPY == 0 {
+            copy = Some(outages.copy(&logs[0]));
+        }
     }
-    println!("{mode}: {outages}; {recoveries_cut} more cuts fell in a recovery");
+    println!("{mode}, lane {lane}: {outages}");
+}
+
+/// A cut mostly waits, so the lanes have a disk each and share the cuts.
+fn cut_in_lanes(mode: Durability) {
+    let (cuts, lanes) = (setting("HUBLOG_CUTS", 3), setting("HUBLOG_LANES", 1));
+    std::thread::scope(|scope| {
+        for lane in 0..lanes {
+            scope.spawn(move || cut_again_and_again(mode, lane, (cuts + lane) / lanes));
+        }
+    });
 }
 
 #[test]
 fn a_busy_log_in_the_sync_mode_keeps_its_promises_through_cuts() {
-    cut_again_and_again(Durability::Sync);
+    cut_in_lanes(Durability::Sync);
 }
 
 #[test]
 fn a_busy_buffered_log_keeps_its_promises_through_cuts() {
-    cut_again_and_again(Durability::Buffered);
+    cut_in_lanes(Durability::Buffered);
 }
 
 #[test]

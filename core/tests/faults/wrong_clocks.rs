@@ -59,6 +59,40 @@ fn a_process_with_a_wrong_clock_loses_nothing_and_leaves_the_time_right() {
 }
 
 #[test]
+fn damage_to_the_witness_misleads_neither_timestamps_nor_expiry() {
+    let directory = scratch();
+    drop(seeded(directory.path()));
+    let control = directory.path().join("control");
+    // The lowest bit of a word's sixth byte stands for twelve days.
+    for at in (640..744).step_by(8).map(|word| word + 5) {
+        for step in [1, u8::MAX] {
+            let _case = Case(format!("byte {at}, plus {step}"));
+            let mut bytes = fs::read(&control).unwrap();
+            bytes[at] = bytes[at].wrapping_add(step);
+            fs::write(&control, bytes).unwrap();
+            let (before, log) = (SystemTime::now() - Duration::from_micros(1), reopen(&directory));
+            log.append("later", "x").unwrap();
+            assert!(is_whole(&log) && (before..=SystemTime::now()).contains(&newest_time(&log)));
+            log.state().put_with(&Put::new("short", "value").ttl(Duration::from_millis(1))).unwrap();
+            eventually("the key expires", || log.state().get("short").unwrap().is_none());
+        }
+    }
+}
+
+#[test]
+fn the_witness_outlives_a_process_that_is_killed_in_doubt() {
+    let directory = scratch();
+    drop(seeded(directory.path()));
+    for _ in 0..2 {
+        let mut wrong = Puppet::start_faked(directory.path(), "+1y");
+        ["join", "append_one", "retain"].into_iter().for_each(|command| _ = wrong.run(command));
+        wrong.kill();
+    }
+    let log = reopen(&directory);
+    assert!(is_whole(&log) && newest_time(&log) <= SystemTime::now());
+}
+
+#[test]
 fn a_step_that_lasts_ten_minutes_is_followed() {
     let directory = scratch();
     drop(seeded(directory.path()));

@@ -9,6 +9,8 @@ const PACKED_VERSION: u64 = 0x8002;
 const CONTENT_WORD: usize = 26;
 const SUMMARY_BYTES: usize = 16 + 8 * 13;
 const TABLES_CRC_WORD: usize = 5;
+const WITNESS_WORDS: [usize; 11] = [640, 648, 656, 664, 672, 680, 696, 720, 704, 728, 712];
+const WITNESS_CRC_AT: usize = 888;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -23,6 +25,10 @@ pub enum Kind {
     /// Of an index or a run.
     Contents,
     Ledger,
+    /// Their checksum is in the block before them.
+    Exceptions,
+    /// The clock's words of the control file.
+    Witness,
     /// Records in columns, in a packed segment.
     PackedBlock,
     /// Of a packed segment. Their checksum is in the summary, which follows them.
@@ -47,6 +53,16 @@ impl Part {
             Kind::Epoch => checksums::seal_epoch(from_here, identity.log),
             Kind::Contents => checksums::seal_contents(file, self.bytes.len()),
             Kind::Ledger => checksums::seal_ledger(file),
+            Kind::Exceptions => {
+                let size_bytes = word(file, 5).saturating_add(word(file, 6)).saturating_mul(4) as usize;
+                let lists = &file[self.bytes.start..];
+                let checksum = crc_fast::crc32_iscsi(&lists[..size_bytes.min(lists.len())]).into();
+                put(file, 16 + 8 * 7, 8, checksum);
+            }
+            Kind::Witness => {
+                let words = WITNESS_WORDS.map(|at| number_at(file, at, 8).to_le_bytes());
+                put(file, WITNESS_CRC_AT, 8, crc_fast::crc32_iscsi(words.as_flattened()).into());
+            }
             Kind::PackedBlock => seal_packed_block(from_here, identity.log),
             Kind::Tables => {
                 let Some(tables) = file.get(self.bytes.clone()) else { return };
@@ -89,8 +105,13 @@ pub fn parts_of(file: &[u8]) -> Vec<Part> {
         b"IX" => [vec![contents(8), hashes()], key_table(file, file, 10)].concat(),
         b"BS" => [vec![contents(3)], key_table(file, file, 5)].concat(),
         b"LG" => vec![part(Kind::Ledger, 48, word(file, 2) as usize)],
+        b"XC" => vec![part(Kind::Exceptions, 80, file.len() - 80)],
         // Its words, each of its four published values, and the first slots.
-        b"CT" => [128, 1024, 1536, 2048, 2560, 4096].map(|at| part(Kind::Plain, at, 512)).into(),
+        b"CT" => {
+            let words = [128, 1024, 1536, 2048, 2560, 4096].map(|at| part(Kind::Plain, at, 512));
+            [&words[..], &[part(Kind::Witness, 640, 104)]].concat()
+        }
+        b"LK" => vec![block(64), part(Kind::Plain, 128, 16)],
         _ => Vec::new(),
     };
     [vec![block(0)], rest].concat()

@@ -8,6 +8,7 @@ use super::golden::File;
 
 const MAX_EDITS: usize = 8;
 const WAYS: u8 = 14;
+const COPIES_A_STRETCH: u8 = 9;
 
 /// With `forger`, each edited file gets checksums that fit.
 pub fn apply(input: &mut Input<'_>, files: &mut [&mut File], forger: Option<Identity>) {
@@ -17,7 +18,8 @@ pub fn apply(input: &mut Input<'_>, files: &mut [&mut File], forger: Option<Iden
         }
         let (file, part) = (usize::from(input.byte()) % files.len(), usize::from(input.byte()));
         let (place, way, number) = (input.number(2) as usize, input.byte() % WAYS, input.number(8));
-        let other = files[number as usize % files.len()].contents().to_vec();
+        let is_copying = [COPIES_A_STRETCH, WAYS - 2].contains(&way);
+        let other = if is_copying { files[number as usize % files.len()].contents().to_vec() } else { Vec::new() };
         let file = &mut *files[file];
         let part = &file.parts[part % file.parts.len()].bytes;
         match &mut file.bytes {
@@ -50,7 +52,7 @@ fn change(bytes: &mut Vec<u8>, at: impl Fn(usize) -> usize, way: u8, number: u64
         6 => update(4, &|_| extreme(32)),
         7 => update(8, &|_| extreme(64)),
         8 => bytes.iter_mut().skip(at(1)).take(stretch_bytes).for_each(|byte| *byte = 0),
-        9 => {
+        COPIES_A_STRETCH => {
             let stray = other.iter().skip(usize::from((number >> 16) as u16) % other.len().max(1)).take(stretch_bytes);
             bytes.iter_mut().skip(at(1)).zip(stray).for_each(|(byte, stray)| *byte = *stray);
         }

@@ -20,6 +20,12 @@ pub struct Target {
 }
 
 impl Target {
+    /// The one that `run.sh` names.
+    pub fn chosen(targets: impl IntoIterator<Item = Self>) -> Self {
+        let name = env::var("HUBLOG_FUZZ_TARGET").unwrap_or_default();
+        targets.into_iter().find(|target| target.name == name).expect("HUBLOG_FUZZ_TARGET names a target")
+    }
+
     /// Fails on a panic or a large allocation on any thread, so only one may run at a time.
     pub fn run(&self, input: &[u8]) -> Result<(), String> {
         static HOOK: Once = Once::new();

@@ -5,6 +5,7 @@ pub mod calls;
 pub mod config;
 pub mod control;
 pub mod cursors;
+pub mod file;
 pub mod http;
 pub mod indexes;
 pub mod manifest;

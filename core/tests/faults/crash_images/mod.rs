@@ -3,6 +3,7 @@
 //! `cargo xtask crash-images` takes every operation of several lives. CI takes a seeded few of one.
 
 mod packing;
+mod restores;
 mod scheduling;
 mod script;
 mod second_blows;

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use hublog_core::{Durability, WritePath};
 
+use crate::rig::load::CLOCK_STEPS;
 use crate::rig::workload::{MODES, WRITE_PATHS};
 
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +22,11 @@ pub enum Step {
     /// For a log without a group.
     TrimAll,
     Retain,
+    /// A step of the tenant, and the erasure that is due before it.
+    Tend,
+    Compact,
+    /// Sets it so many microseconds off.
+    Clock(i64),
     Close,
 }
 
@@ -33,6 +39,7 @@ pub fn life(seed: u64) -> Vec<Step> {
         Open(MODES[mode], WRITE_PATHS[(seed as usize + mode + turn / 2) % 4], limit)
     };
     let limit = Some(random.u64(8..16));
+    let [first_step, second_step] = [(); 2].map(|()| Clock(random.choice(CLOCK_STEPS).unwrap()));
     let mut some = |step, least: usize| vec![step; random.usize(least..least + 3)];
     [
         vec![open(0, None), Consume(0)],
@@ -42,13 +49,14 @@ pub fn life(seed: u64) -> Vec<Step> {
         some(Append, 12),
         vec![Index, Consume(20), Trim(20)],
         some(Append, 3),
-        vec![Trim(0), Append, Close, open(1, limit)],
+        vec![Trim(0), Tend, first_step, Append, Tend, Close, open(1, limit)],
         some(Append, 4),
         some(Churn, 5),
         some(Append, 9),
-        vec![Index, Retain, Append, Consume(30), Retain],
+        vec![Index, Retain, Clock(0), Append, Consume(30), Retain],
+        vec![Tend, Append, Tend, Append, second_step, Tend],
         some(Append, 2),
-        vec![Close, open(2, limit), Append, Consume(256), Trim(0), Append, Close],
+        vec![Close, open(2, limit), Tend, Compact, Append, Consume(256), Trim(0), Append, Close],
     ]
     .concat()
 }
@@ -57,5 +65,5 @@ pub fn life(seed: u64) -> Vec<Step> {
 pub fn afterlife(random: &mut Rng) -> Vec<Step> {
     use Step::*;
     let open = Open(random.choice(MODES).unwrap(), random.choice(WRITE_PATHS).unwrap(), None);
-    vec![open, Append, Trim(0), Append, Churn, Append, Close]
+    vec![open, Append, Tend, Trim(0), Append, Churn, Append, Close]
 }

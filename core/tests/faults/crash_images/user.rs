@@ -1,12 +1,14 @@
 //! Takes a log through a script as a program would, notes each promise, and carries on after errors.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use hublog_core::{Durability, ErrorKind, Log, Options, Result};
+use hublog_core::{Durability, ErrorKind, Log, Options, Result, faults};
 
 use super::script::Step;
-use crate::rig::load::{self, Promises};
+use crate::rig::load::{self, Promises, Tenant};
 use crate::rig::puppet::Ack;
 use crate::rig::simulated::Recorder;
 use crate::rig::{PATIENCE, workload};
@@ -36,6 +38,7 @@ pub struct User<'a> {
 impl Drop for User<'_> {
     fn drop(&mut self) {
         self.close();
+        faults::shift_clock(0);
     }
 }
 
@@ -98,6 +101,9 @@ impl<'a> User<'a> {
             }
             Step::TrimAll => self.log()?.next_offset().and_then(|end| self.trim(end))?,
             Step::Retain => self.log()?.apply_retention()?,
+            Step::Tend => self.tend()?,
+            Step::Compact => drop(self.log()?.compact()?),
+            Step::Clock(micros) => faults::shift_clock(micros),
             Step::Close => {
                 let log = self.log()?;
                 self.log = None;
@@ -141,12 +147,37 @@ impl<'a> User<'a> {
         Ok(())
     }
 
+    fn tend(&mut self) -> Result<()> {
+        let log = self.log()?;
+        if self.recorder.failures() > 0 {
+            // The last step may be in doubt.
+            log.flush()?;
+        }
+        let tenant = Tenant::of(&log, WRITER);
+        if let Some(erased) = tenant.forget()? {
+            self.promise(|promises| promises.tenants.entry(WRITER.to_owned()).or_default().erased = erased);
+        }
+        let steps = tenant.step(Duration::ZERO)?;
+        if log.settings()?.durability == Durability::Sync {
+            self.promise(|promises| promises.tenants.entry(WRITER.to_owned()).or_default().steps = steps);
+        }
+        Ok(())
+    }
+
     fn consume(&mut self, most: usize) -> Result<()> {
         let log = self.log()?;
         let member = load::join(&log, GROUP)?;
-        for _ in 0..log.group(GROUP)?.unwrap().lag.min(most as u64) {
-            let delivery = member.next_timeout(Some(PATIENCE))?.unwrap();
+        // The group's lag would not do: it can count records that have been deleted.
+        let offsets = log.read(load::selection())?.map(|record| Ok(record?.offset()));
+        let mut open = offsets.collect::<Result<BTreeSet<_>>>()?;
+        open.retain(|offset| !self.promises.handled.get(GROUP).is_some_and(|handled| handled.contains(offset)));
+        for _ in 0..most {
+            if open.is_empty() {
+                break;
+            }
+            let delivery = member.next_timeout(Some(PATIENCE))?.expect("the group gets its next record");
             let offset = delivery.record().offset();
+            open.remove(&offset);
             self.promise(|promises| _ = promises.handled.entry(GROUP.to_owned()).or_default().insert(offset));
             delivery.ack()?;
         }

@@ -38,13 +38,17 @@ impl Image {
 
     pub fn lay_out(&self) -> TempDir {
         let directory = scratch();
-        fs::create_dir(directory.path().join("segments")).unwrap();
+        self.lay_out_at(directory.path());
+        directory
+    }
+
+    pub fn lay_out_at(&self, directory: &Path) {
+        fs::create_dir_all(directory.join("segments")).unwrap();
         for (name, bytes) in &self.0 {
-            let path = directory.path().join(name);
+            let path = directory.join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, bytes).unwrap();
         }
-        directory
     }
 
     pub fn with(&self, change: impl FnOnce(&mut Self)) -> Self {

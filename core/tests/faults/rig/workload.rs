@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use hublog_core::{Batch, Cursor, Durability, Log, Message, Options, Query, Record, Result, Subscription, WritePath};
 
 use super::PATIENCE;
+use super::load::tenant;
 
 pub use super::puppet::Ack;
 
@@ -80,6 +81,10 @@ impl Entry {
         Self { offset, cursor, time, writer: writer.to_owned(), batch, part }
     }
 
+    fn unless_a_tenants(record: Record) -> Option<Self> {
+        (!record.topic().starts_with(tenant::PREFIX)).then(|| Self::of(record))
+    }
+
     pub fn id(&self) -> String {
         format!("{}/{}/{}", self.writer, self.batch, self.part)
     }
@@ -93,9 +98,9 @@ impl Entry {
 pub fn read(log: &Log, query: Query) -> Result<Vec<Entry>> {
     let (mut reader, mut entries) = (log.read(query)?, Vec::new());
     while let Some(record) = reader.try_next()? {
-        entries.push(Entry::of(record));
+        entries.extend(Entry::unless_a_tenants(record));
         reader.visit(|record| {
-            entries.push(Entry::of(record.clone()));
+            entries.extend(Entry::unless_a_tenants(record.clone()));
             if entries.len() % 3 == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
     }
@@ -144,8 +149,15 @@ pub fn assert_seeks_agree(log: &Log, entries: &[Entry]) {
         assert_eq!(read(log, Query::new().prefix(prefix).reverse(true)).unwrap(), matching);
     }
     assert!(log.find("absent").unwrap().is_none());
+    let has_rules = !log.retention().list().unwrap().is_empty();
     for (at, entry) in entries.iter().enumerate().step_by(entries.len() / 40 + 1) {
-        let first = |query: Query| read(log, query.limit(1)).unwrap().pop();
+        let first = |mut query: Query| loop {
+            let record = log.read(query.limit(1).skip_trimmed(has_rules)).unwrap().next()?.unwrap();
+            query = Query::new().after(record.cursor());
+            if let Some(entry) = Entry::unless_a_tenants(record) {
+                break Some(entry);
+            }
+        };
         assert_eq!(log.get(entry.offset).unwrap().map(Entry::of).as_ref(), Some(entry));
         assert_eq!(first(Query::new().after(entry.cursor)).as_ref(), entries.get(at + 1));
         assert_eq!(first(Query::new().after_id(entry.id())).as_ref(), entries.get(at + 1));

@@ -2,6 +2,9 @@
 //!
 //! CI runs a fixed number of rounds. With `HUBLOG_SOAK_SECONDS` they go on for that long, at a tenth of a core.
 
+#[allow(dead_code)]
+#[path = "../../faults/rig/load/tenant.rs"]
+mod tenant;
 mod traffic;
 
 use std::path::Path;
@@ -91,8 +94,9 @@ fn memory_descriptors_threads_maps_and_disk_stay_flat() {
         let (length, directory) = (setting("HUBLOG_SOAK_SECONDS").map(Duration::from_secs), directory());
         // Under a limit on bytes, files that are left behind would only push out records.
         let options = buffered().segment_bytes(64 << 10).max_records(Some(20 * RECORDS_PER_ROUND));
-        let mut hub = Hub::new(options.open(&directory).unwrap());
+        let mut hub = Hub::new(options.compress_after(Some(Duration::from_millis(500))).open(&directory).unwrap());
         let samples = run(&mut hub, length);
+        hub.assert_nothing_waits();
         let (early, late) = (&samples[SAMPLES / 6..SAMPLES / 3], &samples[SAMPLES - SAMPLES / 6..]);
         for (measure, (name, _)) in MEASURES.iter().enumerate() {
             let [early, late] = [early, late].map(|samples| spread(samples, measure));

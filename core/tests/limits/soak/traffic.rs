@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use hublog_core::{
-    Conditions, Entry, Log, Member, MemberInfo, Message, Options, Put, Query, Subscription, Topic, Watch,
+    Conditions, Entry, ErrorKind, Log, Member, MemberInfo, Message, Options, Put, Query, Subscription, Topic, Watch,
+    faults,
 };
 
-use crate::fixture::LONG;
+use super::tenant::{Tenant, Told};
+use crate::fixture::{LONG, directory, eventually, kind};
 use crate::groups::{next, patient};
 
 pub const RECORDS_PER_ROUND: u64 = 100;
+const YEAR_MICROS: i64 = 365 * 86_400_000_000;
 
 /// What stays for the whole soak.
 pub struct Hub {
@@ -20,6 +23,7 @@ pub struct Hub {
     topics: Watch<Topic>,
     members: Watch<MemberInfo>,
     member: Member,
+    told: Told,
 }
 
 fn drain<T>(watch: &mut Watch<T>) {
@@ -34,6 +38,7 @@ impl Hub {
             topics: log.watch_topics("", None).unwrap(),
             members: log.watch_members(None).unwrap(),
             member: log.join("resident", patient(Query::new().prefix("rooms/"))).unwrap(),
+            told: Told::default(),
             log,
         }
     }
@@ -48,7 +53,12 @@ impl Hub {
         let mut listener = log.subscribe(Query::new().prefix(&room)).unwrap();
         let mut watch = log.state().watch(&room, None).unwrap();
 
+        // Now and then the clock is wrong for a round, and then sets itself right.
+        faults::shift_clock([YEAR_MICROS, -YEAR_MICROS, 0, 0, 0, 0, 0][round as usize % 7]);
         let mut offsets = publish(&log, &room);
+        if round.is_multiple_of(3) {
+            self.tend(&log);
+        }
         change_state(&log, &room, has_visitor);
         for subscription in [&mut listener, &mut self.subscription] {
             assert!(offsets.iter().all(|&at| subscription.next_timeout(LONG).unwrap().unwrap().offset() == at));
@@ -65,7 +75,41 @@ impl Hub {
             delivery.ack().unwrap();
         }
         self.member.flush().unwrap();
+        faults::shift_clock(0);
+        match round % 40 {
+            19 => drop(self.log.compact().unwrap()),
+            39 => self.restore_and_remove(),
+            _ => {}
+        }
         self.catch_up();
+    }
+
+    fn tend(&mut self, log: &Log) {
+        let tenant = Tenant::of(log, "t");
+        if let Some(erased) = tenant.forget().unwrap() {
+            self.told.erased = erased;
+            tenant.assert_kept(self.told, true).unwrap();
+        }
+        self.told.steps = tenant.step(Duration::from_millis(10)).unwrap();
+    }
+
+    /// A backup has all that the tenant was told. Its handle holds nothing once it has lost its directory.
+    fn restore_and_remove(&self) {
+        let copy = directory();
+        self.log.backup(&copy, |_| {}).unwrap();
+        let later = self.log.append("later", "").and_then(|offset| self.log.cursor_after(offset)).unwrap();
+        let log = Options::new().open(&copy).unwrap();
+        Tenant::of(&log, "t").assert_kept(self.told, true).unwrap();
+        log.append("instead", "").unwrap();
+        assert_eq!(kind(log.read(Query::new().after(later))), ErrorKind::Diverged);
+        eventually("the directory is removed", || std::fs::remove_dir_all(&copy).is_ok());
+        assert_eq!(kind(log.close()), ErrorKind::Io);
+    }
+
+    pub fn assert_nothing_waits(&self) {
+        let census = || Tenant::of(&self.log, "t").assert_kept(self.told, true).unwrap();
+        eventually("every scheduled message is appended", || census().waiting == 0);
+        eprintln!("{} steps of the tenant, and {} erasures", census().steps, self.told.erased);
     }
 
     pub fn catch_up(&mut self) {

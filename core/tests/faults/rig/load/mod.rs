@@ -1,17 +1,21 @@
 //! Work that keeps every part of a log busy, and the promises that a power cut must not break.
 //!
 //! A writer's batch has records and changes of keys, among them its count of batches. So the state says exactly which
-//! records there have to be. Each group pins its cursor, so retention follows the groups.
+//! records there have to be. Each group pins its cursor, so retention follows the groups. Beside the writers
+//! there are [tenants](tenant).
 
 mod outages;
 mod promises;
+mod restores;
+pub mod tenant;
 mod worker;
 
 use std::time::Duration;
 
-use hublog_core::{Cursor, JoinOptions, Log, Member, Query, Result};
+use hublog_core::{Cursor, Durability, JoinOptions, Log, Member, Options, Query, Result};
 pub use outages::Outages;
 pub use promises::Promises;
+pub use tenant::Tenant;
 pub use worker::start;
 
 use super::puppet::Ack;
@@ -21,6 +25,16 @@ use super::{keys, workload};
 pub const SEGMENT_BYTES: u64 = 8 << 10;
 /// Enough segments for a tier of indexes.
 pub const MAX_RECORDS: u64 = 500;
+
+/// In microseconds, and too large to be believed.
+pub const CLOCK_STEPS: [i64; 4] = [400 * DAY_MICROS, -400 * DAY_MICROS, 2 * DAY_MICROS, -60_000_000];
+const DAY_MICROS: i64 = 86_400_000_000;
+
+/// Those of a standalone log under load. The background packs what is a few cuts old.
+pub fn options(mode: Durability) -> Options {
+    let options = workload::options(mode).segment_bytes(SEGMENT_BYTES).max_records(Some(MAX_RECORDS));
+    options.sync_interval(Duration::from_millis(100)).compress_after(Some(Duration::from_millis(300)))
+}
 
 pub fn append(log: &Log, writer: &str, number: u64) -> Result<Ack> {
     let mut batch = workload::records(writer, number)?;
@@ -34,8 +48,13 @@ pub fn count(log: &Log, writer: &str) -> Result<u64> {
     Ok(count.map_or(0, |entry| str::from_utf8(&entry.value).unwrap().parse().unwrap()))
 }
 
+/// That of every group.
+pub fn selection() -> Query {
+    Query::new().prefixes(["usual/", "rare/"]).prefixes(tenant::FORGOTTEN_PREFIXES)
+}
+
 pub fn join(log: &Log, group: &str) -> Result<Member> {
-    let options = JoinOptions::new(Query::new()).name(group).max_deliveries(None);
+    let options = JoinOptions::new(selection()).name(group).max_deliveries(None);
     log.join(group, options.ack_timeout(Duration::from_secs(3600)))
 }
 

@@ -18,9 +18,9 @@ use super::{MAX_RECORDS, Promises};
 
 pub struct Outages {
     pub random: Rng,
-    mode: Durability,
+    pub(super) mode: Durability,
     home: TempDir,
-    promises: Promises,
+    pub(super) promises: Promises,
     counts: BTreeMap<&'static str, usize>,
 }
 
@@ -37,7 +37,7 @@ impl Outages {
         self.home.path().join("notes")
     }
 
-    fn count(&mut self, what: &'static str, more: usize) {
+    pub fn count(&mut self, what: &'static str, more: usize) {
         *self.counts.entry(what).or_default() += more;
     }
 
@@ -45,14 +45,23 @@ impl Outages {
         format!("load {name} {}", self.notes().display())
     }
 
-    /// Lets the processes work for a seeded number of appends. Leaves them dead, and their disks ready.
-    pub fn cut_power(&mut self, processes: Vec<Puppet>, disks: &[&Disk]) {
+    pub(super) fn note(&self, line: &str) {
+        File::options().append(true).open(self.notes()).unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    /// Lets the processes work for a seeded number of appends.
+    pub(super) fn await_work(&mut self) {
         let read_notes = || fs::read_to_string(self.home.path().join("notes")).unwrap();
         let acks_wanted = read_notes().matches("ok ").count().min(600) + self.random.usize(1..200);
         eventually("appends are acknowledged", || {
             let notes = read_notes();
             notes.matches("ok ").count() >= acks_wanted || notes.contains("error ")
         });
+    }
+
+    /// Lets the processes work for a while first. Leaves them dead, and their disks ready.
+    pub fn cut_power(&mut self, processes: Vec<Puppet>, disks: &[&Disk]) {
+        self.await_work();
         if self.random.bool() {
             // Another program's sync commits the journal, so that names and sizes get ahead of the data.
             disks.iter().for_each(|disk| File::create(disk.root().join("other")).unwrap().sync_all().unwrap());
@@ -63,7 +72,7 @@ impl Outages {
             processes.iter().for_each(Puppet::freeze);
             segments()
         });
-        File::options().append(true).open(self.notes()).unwrap().write_all(b"cut\n").unwrap();
+        self.note("cut");
         std::thread::scope(|scope| disks.iter().for_each(|disk| _ = scope.spawn(|| disk.cut_power())));
         drop(processes);
         disks.iter().for_each(|disk| disk.restore_power());
@@ -77,13 +86,20 @@ impl Outages {
         self.read_notes();
     }
 
-    fn read_notes(&mut self) {
+    /// Returns those from after the cut.
+    pub(super) fn read_notes(&mut self) -> String {
         let notes = fs::read_to_string(self.notes()).unwrap();
         File::create(self.notes()).unwrap();
         // The kernel promises nothing of a sync that overlaps the shutdown of its file system.
         let (before, after) = notes.split_once("cut\n").unwrap();
         let late = after.split_inclusive('\n').filter(|line| line.starts_with("handled ") && line.ends_with('\n'));
         before.lines().chain(late).for_each(|line| self.learn(line));
+        let begun = before.lines().filter_map(|line| line.strip_prefix("begun ")?.split_once(' '));
+        let unfinished: BTreeMap<_, _> = begun.collect();
+        for (work, what) in [("erasing", "cuts during an erasure"), ("packing", "cuts during a compaction")] {
+            self.count(what, unfinished.values().any(|it| *it == work).into());
+        }
+        after.to_owned()
     }
 
     fn learn(&mut self, line: &str) {
@@ -118,6 +134,17 @@ impl Outages {
                 promises.progress.insert(group.to_owned(), number(offset));
                 "group cursors made durable"
             }
+            ["begun", ..] => return,
+            ["steps", tenant, steps] => {
+                promises.tenants.entry(tenant.to_owned()).or_default().steps = number(steps);
+                "tenants' steps"
+            }
+            ["erased", tenant, customers] => {
+                promises.tenants.entry(tenant.to_owned()).or_default().erased = number(customers);
+                "erasures"
+            }
+            ["stepped", "clock"] => "steps of a clock",
+            ["made", "pack"] => "segments packed",
             ["made", "seg"] => "rolls",
             ["made", "run"] => "folds and merges",
             ["made", "idx"] => "indexes stored",
@@ -128,6 +155,7 @@ impl Outages {
 
     /// Judges each copy of the log after a cut. What has survived it is durable from then on.
     pub fn judge(&mut self, logs: &[Log]) {
+        self.promises.is_replicated = logs.len() > 1;
         let copies: Vec<_> = logs.iter().map(|log| self.promises.assert_kept(log)).collect();
         let shortest = copies.iter().min_by_key(|entries| entries.len()).unwrap();
         assert!(copies.iter().all(|entries| entries.ends_with(shortest)), "the copies differ");

@@ -7,6 +7,7 @@ use hublog_core::{Cursor, ErrorKind, Log, Query};
 use super::super::keys;
 use super::super::puppet::Ack;
 use super::super::workload::{Entry, assert_seeks_agree, assert_sound, batch_len, scan};
+use super::tenant::{Tenant, Told};
 
 #[derive(Clone, Default)]
 pub struct Promises {
@@ -20,6 +21,9 @@ pub struct Promises {
     pub handled: BTreeMap<String, BTreeSet<u64>>,
     /// Where each group's cursor and its snapshot were when they were last made durable.
     pub progress: BTreeMap<String, u64>,
+    pub tenants: BTreeMap<String, Told>,
+    /// An erasure has then cleaned only its own node when it returns.
+    pub is_replicated: bool,
     /// The count limit, if one was ever asked for.
     pub max_records: Option<u64>,
     pub trim_begun: u64,
@@ -41,7 +45,8 @@ impl Promises {
         assert_sound(log, &self.durable, first);
 
         assert!(first >= self.trim_done, "the trim to {} was undone", self.trim_done);
-        let is_at_limit = self.max_records.is_some_and(|limit| entries.len() as u64 >= limit);
+        let tenants_records = self.assert_tenants_agree(log);
+        let is_at_limit = self.max_records.is_some_and(|limit| entries.len() as u64 + tenants_records >= limit);
         if entries.len() as u64 != records_ever && !is_at_limit {
             assert!(self.trim_begun > 0, "only {} of {records_ever} records are left", entries.len());
             let dropped = self.durable.iter().find(|ack| (self.trim_begun..first).contains(&ack.offset));
@@ -72,6 +77,16 @@ impl Promises {
             records_ever += (0..count).map(batch_len).sum::<u64>();
         }
         records_ever
+    }
+
+    /// Returns how many records they may have.
+    fn assert_tenants_agree(&self, log: &Log) -> u64 {
+        let mut tenants = self.tenants.clone();
+        for entry in log.state().items("steps:").unwrap() {
+            tenants.entry(entry.unwrap().key.replace("steps:", "")).or_default();
+        }
+        let census = |(name, told): (&String, &Told)| Tenant::of(log, name).assert_kept(*told, !self.is_replicated);
+        tenants.iter().map(|tenant| census(tenant).unwrap().records).sum()
     }
 
     /// No group has gone back behind what was durable, nor passed a record that it was not done with.

@@ -1,13 +1,18 @@
 //! Small file systems of a test's own.
 
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
 
 use super::{eventually, os, scratch, skip};
+
+/// The journal commits when it is told to, and not by the clock.
+const EXT4_OPTIONS: &CStr = c"commit=600";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
@@ -17,12 +22,14 @@ pub enum Kind {
 
 pub struct Disk {
     home: TempDir,
+    /// Held, so that the disk is the same device after a cut. On another, a log would seem open through another mount.
+    device: Option<(PathBuf, File)>,
 }
 
 impl Disk {
     /// `None`, having said so, where mounting is not allowed.
     pub fn mount(kind: Kind, size_bytes: u64) -> Option<Self> {
-        let disk = Self { home: scratch() };
+        let mut disk = Self { home: scratch(), device: None };
         fs::create_dir(disk.root()).unwrap();
         let entered = os::enter_mount_namespace().map_err(|error| format!("no mount namespace: {error}"));
         let mounted = entered.and_then(|()| match kind {
@@ -47,9 +54,12 @@ impl Disk {
         self.home.path().join("image")
     }
 
-    fn mount_image(&self) -> Result<(), String> {
-        // The journal commits when it is told to, and not by the clock.
-        run(Command::new("mount").args(["-t", "ext4", "-o", "loop,commit=600"]).arg(self.image()), &self.root())
+    fn mount_image(&mut self) -> Result<(), String> {
+        let options = format!("loop,{}", EXT4_OPTIONS.to_str().unwrap());
+        run(Command::new("mount").args(["-t", "ext4", "-o", &options]).arg(self.image()), &self.root())?;
+        let device = PathBuf::from(format!("/dev/loop{}", loop_number(&self.root())));
+        self.device = Some((device.clone(), File::open(device).unwrap()));
+        Ok(())
     }
 
     pub fn cut_power(&self) {
@@ -59,12 +69,12 @@ impl Disk {
     /// Mounts again, once everything that used the disk has ended.
     pub fn restore_power(&self) {
         self.unmount();
-        self.mount_image().unwrap();
+        os::mount_ext4(&self.device.as_ref().unwrap().0, &self.root(), EXT4_OPTIONS).unwrap();
     }
 
     pub fn unmount(&self) {
         // A process that another test is starting shares this one's descriptors for a moment.
-        eventually("the disk is unmounted", || run(&mut Command::new("umount"), &self.root()).is_ok());
+        eventually("the disk is unmounted", || os::unmount(&self.root()).is_ok());
     }
 
     /// Takes all free space, as another program would. Returns the file that holds it.
@@ -113,6 +123,13 @@ impl Overlay {
     pub fn upper(&self) -> PathBuf {
         self.0.root().join("upper")
     }
+}
+
+/// Of the device that is mounted there.
+fn loop_number(mount_point: &Path) -> u32 {
+    let mounted = mount_point.metadata().unwrap().dev();
+    let is_it = |number: &u32| fs::metadata(format!("/dev/loop{number}")).is_ok_and(|it| it.rdev() == mounted);
+    (0..=rustix::fs::minor(mounted)).rfind(is_it).expect("a loop device is mounted")
 }
 
 fn run(command: &mut Command, last_argument: &Path) -> Result<(), String> {

@@ -1,9 +1,11 @@
 //! The system calls that the standard library lacks.
 #![allow(unsafe_code)]
 
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -36,6 +38,19 @@ pub fn enter_mount_namespace() -> io::Result<()> {
         checked(libc::unshare(libc::CLONE_NEWNS))?;
         checked(libc::mount(none, c"/".as_ptr(), none, libc::MS_REC | libc::MS_PRIVATE, none.cast())).map(drop)
     }
+}
+
+pub fn mount_ext4(device: &Path, mount_point: &Path, options: &CStr) -> io::Result<()> {
+    let [device, mount_point] = [device, mount_point].map(|path| CString::new(path.as_os_str().as_bytes()).unwrap());
+    // SAFETY: every pointer is to a C string.
+    checked(unsafe { libc::mount(device.as_ptr(), mount_point.as_ptr(), c"ext4".as_ptr(), 0, options.as_ptr().cast()) })
+        .map(drop)
+}
+
+pub fn unmount(mount_point: &Path) -> io::Result<()> {
+    let mount_point = CString::new(mount_point.as_os_str().as_bytes()).unwrap();
+    // SAFETY: the pointer is to a C string.
+    checked(unsafe { libc::umount(mount_point.as_ptr()) }).map(drop)
 }
 
 /// So that no wait for a page is one for the program's own code.

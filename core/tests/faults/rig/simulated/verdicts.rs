@@ -1,6 +1,7 @@
 //! Goes on past a failed case, since the others say whether it stands alone.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 const MAX_FAILURES: usize = 20;
@@ -19,8 +20,12 @@ impl Verdicts {
     /// `None` if the work panics.
     pub fn attempt<T>(&mut self, case: &str, work: impl FnOnce() -> T) -> Option<T> {
         let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-            let message = panic.downcast_ref::<String>().map_or("", |message| message);
-            self.failures.push(format!("{case}: {}", &message[..message.floor_char_boundary(400)]));
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message");
+            let failure = format!("{case}: {}", &message[..message.floor_char_boundary(400)]);
+            // At once and past the harness, in case that this run never comes to its end.
+            let _ = writeln!(std::io::stderr(), "FAILED {failure}");
+            self.failures.push(failure);
         });
         assert!(self.failures.len() < MAX_FAILURES, "\n{}", self.failures.join("\n"));
         outcome.ok()

@@ -1,0 +1,2 @@
+#![no_main]
+hublog_fuzz::entry!(one of file);
