@@ -123,7 +123,9 @@ class Run:
         for writer in writers:
             self.order(writer, 1)
         workers = self.crew.workers.values()
-        self.crew.listen_until("all have finished", lambda: all(it.is_open and not it.unfinished_orders for it in workers))
+        self.crew.listen_until(
+            "all have finished", lambda: all(it.is_open and not it.unfinished_orders for it in workers)
+        )
         with hublog.open(self.directory, read_only=True) as log:
             history.audit(log)
         for language in self.crew.commands:
@@ -181,7 +183,9 @@ class Run:
             self.keep_busy(victim)
             self.inflict(victim, self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0])
             # However short the run, it has one restore.
-            if self.history.ordered_records - audited_at > RECORDS_PER_AUDIT or (not audits and self.tally.total() > 10):
+            if self.history.ordered_records - audited_at > RECORDS_PER_AUDIT or (
+                not audits and self.tally.total() > 10
+            ):
                 self.audit()
                 audits += 1
                 if self.copy:

@@ -158,7 +158,12 @@ impl SegmentSource {
             _ => return Ok(None),
         };
         let later = &files[files.partition_point(|&file| file <= number)..];
-        let next = later.iter().copied().find(|&next| self.layout.segment(next).exists());
+        // The bare header of a compacted segment is not synced, so a power cut can leave a file that tells nothing.
+        let tells = |next| match self.layout.segment(next).size_bytes() {
+            Some(size_bytes) if size_bytes <= segment_header::SIZE_BYTES as u64 => !matches!(header(next), Ok(None)),
+            size_bytes => size_bytes.is_some(),
+        };
+        let next = later.iter().copied().find(|&next| tells(next));
         let next = next.map(header).transpose()?.flatten().map(|header| header.start.tail);
         Ok(end.into_iter().chain(next).min_by_key(|end| end.offset).map(|end| end.rolled_to(number + 1)))
     }

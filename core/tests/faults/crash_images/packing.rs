@@ -5,6 +5,7 @@ use std::path::Path;
 use fastrand::Rng;
 use hublog_core::{Durability, Erasure, ErrorKind, Log, Message, Options, Query, Result};
 
+use super::user::log_in;
 use crate::fixture::{files_with, keep_last, texts};
 use crate::rig::setting;
 use crate::rig::simulated::{Disk, FAULTS, Fate, Recorder, Verdicts};
@@ -115,4 +116,31 @@ fn a_power_cut_or_a_failure_at_any_step_of_packing_loses_nothing_and_keeps_nothi
         });
     }
     verdicts.conclude("packing");
+}
+
+#[test]
+fn a_join_that_is_cut_short_at_a_compacted_segment_whose_header_is_lost_leaves_a_sound_log() {
+    let recorder = Recorder::on(Disk::empty(), ());
+    let log = Options::new().segment_bytes(4096).open(log_in(recorder.root())).unwrap();
+    // Each round leaves a packed segment, and then a row of compacted ones.
+    for round in 0..4 {
+        log.append("kept", round.to_string()).and_then(|_| log.append("deleted", [b'x'; 3000])).unwrap();
+        (0..3).for_each(|_| _ = log.state().put("key", [b'x'; 3600]).unwrap());
+    }
+    log.delete_topic("deleted").and_then(|_| log.compact()).and_then(|_| log.close()).unwrap();
+    let (mut verdicts, mut random) = (Verdicts::default(), Rng::with_seed(1));
+    let moments: Vec<_> = recorder.finish().collect();
+    let join = moments.iter().rposition(|it| it.operation.contains("rename \"log/segments/")).unwrap();
+    for moment in moments[join..].iter().filter(|it| it.operation.contains("directory sync \"log/segments")) {
+        let image = Recorder::on(moment.disk.after_cut(Fate::Dropped, &mut random), ());
+        verdicts.judge(moment.operation.clone(), || {
+            let log = Options::new().open(log_in(image.root())).unwrap();
+            for _ in 0..2 {
+                assert_eq!(texts(&log, Query::new()), ["0", "1", "2", "3"]);
+                assert_eq!(log.verify(|_| {}).unwrap().damage, []);
+                log.compact().unwrap();
+            }
+        });
+    }
+    verdicts.conclude("joined and cut");
 }

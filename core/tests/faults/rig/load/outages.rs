@@ -53,9 +53,12 @@ impl Outages {
     pub(super) fn await_work(&mut self) {
         let read_notes = || fs::read_to_string(self.home.path().join("notes")).unwrap();
         let acks_wanted = read_notes().matches("ok ").count().min(600) + self.random.usize(1..200);
+        // Few erasures would end otherwise, and just after one it shows whether that was durable.
+        let awaits_erasure = self.random.usize(..4) == 0;
         eventually("appends are acknowledged", || {
             let notes = read_notes();
-            notes.matches("ok ").count() >= acks_wanted || notes.contains("error ")
+            let is_erasing = awaits_erasure && notes.contains("begun ") && !notes.contains("erased ");
+            (notes.matches("ok ").count() >= acks_wanted && !is_erasing) || notes.contains("error ")
         });
     }
 

@@ -22,6 +22,8 @@ pub const FORGOTTEN_PREFIXES: [&str; 2] = ["tenant/secret/", "tenant/deleted/"];
 
 /// A customer's records are those of so many steps, and are forgotten one step later.
 const STEPS_PER_CUSTOMER: u64 = 3;
+/// Follows a secret in data, and not in a name.
+const IS_DATA: &str = "-data";
 const RECORDS_PER_STEP: u64 = 4;
 const KEPT_BY_COUNT: u64 = 3;
 /// No campaign lasts so long, and a wrong clock is further off.
@@ -113,7 +115,7 @@ impl<'a> Tenant<'a> {
         let secret = self.secret(erased - 1);
         self.log.delete_topic(&format!("{}{}", self.topic("deleted"), erased - 1))?;
         self.log.erase(&Erasure::new().prefix(self.topic("secret") + &secret).key_prefix(&secret))?;
-        self.assert_no_trace(erased);
+        self.assert_no_trace(erased, erased);
         Ok(Some(erased))
     }
 
@@ -127,7 +129,7 @@ impl<'a> Tenant<'a> {
         }
         let (step, customer) = (Step { number, due: SystemTime::now() + delay, previous }, number / STEPS_PER_CUSTOMER);
         let (text, secret, mut batch) = (step.text(), self.secret(customer), Batch::new());
-        let (secret_topic, secret_text) = (self.topic("secret") + &secret, format!("{text} {secret}"));
+        let (secret_topic, secret_text) = (self.topic("secret") + &secret, format!("{text} {secret}{IS_DATA}"));
         batch.put(&Put::new(&format!("steps:{}", self.name), &(number + 1).to_string()).ttl(DAY))?;
         batch.push(&Message::new(&self.topic("aged"), &text))?;
         batch.push(&Message::new(&self.topic("last"), &format!("{text:300}")))?;
@@ -145,11 +147,13 @@ impl<'a> Tenant<'a> {
         vec![self.log.path().to_owned()]
     }
 
-    fn assert_no_trace(self, erased: u64) {
+    /// Of the data of the first `erased` customers, and of the names of the first `nameless`.
+    fn assert_no_trace(self, erased: u64, nameless: u64) {
         let start = format!("secret-{}-", self.name);
         let is_erased = |rest: &[u8]| {
             let customer = rest.get(start.len()..start.len() + 8).and_then(|it| str::from_utf8(it).ok()?.parse().ok());
-            customer.is_some_and(|customer| customer < erased && rest.starts_with(self.secret(customer).as_bytes()))
+            let trace = |customer| self.secret(customer) + if customer < nameless { "" } else { IS_DATA };
+            customer.is_some_and(|customer| customer < erased && rest.starts_with(trace(customer).as_bytes()))
         };
         let has_trace = |bytes: &[u8]| memchr::memmem::find_iter(bytes, &start).any(|at| is_erased(&bytes[at..]));
         let files: Vec<_> = self.places().iter().flat_map(|place| traces::files_where(place, has_trace)).collect();
@@ -168,9 +172,11 @@ impl<'a> Tenant<'a> {
             steps >= told.steps && (told.erased == 0 || steps > told.erased * STEPS_PER_CUSTOMER),
             "{told:?} is lost"
         );
-        let erased = told.erased.max(steps.saturating_sub(2) / STEPS_PER_CUSTOMER);
+        // Until the next step an erasure may be repeated, which stores its names once more.
+        let nameless = steps.saturating_sub(2) / STEPS_PER_CUSTOMER;
+        let erased = told.erased.max(nameless);
         if has_erased_here && erased > 0 {
-            self.assert_no_trace(erased);
+            self.assert_no_trace(erased, nameless);
         }
         let listed_after = self.log.next_offset()?;
         let waiting = self.log.scheduled(&format!("due:{}:", self.name))?;
@@ -204,11 +210,13 @@ impl<'a> Tenant<'a> {
         };
         assert_has_from("last", steps.saturating_sub(KEPT_BY_COUNT));
 
-        let left = self.assert_customers_agree(steps, erased)?;
-        assert_has_from("secret", left * STEPS_PER_CUSTOMER);
-        let may_be_deleted = steps.saturating_sub(1) / STEPS_PER_CUSTOMER;
-        let is_deleted = numbers("deleted").iter().all(|number| number / STEPS_PER_CUSTOMER >= may_be_deleted);
-        assert_has_from("deleted", STEPS_PER_CUSTOMER * if is_deleted { may_be_deleted } else { left });
+        // An erasure that is cut short may have taken any of its parts.
+        let may_be_erased = steps.saturating_sub(1) / STEPS_PER_CUSTOMER;
+        for kind in ["secret", "deleted"] {
+            let is_gone = numbers(kind).iter().all(|number| number / STEPS_PER_CUSTOMER >= may_be_erased);
+            assert_has_from(kind, STEPS_PER_CUSTOMER * if is_gone { may_be_erased } else { erased });
+        }
+        self.assert_customers_agree([erased, may_be_erased], steps.div_ceil(STEPS_PER_CUSTOMER))?;
 
         let (due, mut appended) = (of_kind("due"), BTreeSet::new());
         for (step, record) in &due {
@@ -237,17 +245,15 @@ impl<'a> Tenant<'a> {
         Ok(records)
     }
 
-    /// Customers have their keys and their messages for another day, or neither. Returns the first who has.
-    fn assert_customers_agree(self, steps: u64, erased: u64) -> Result<u64> {
-        let (start, end) = (format!("secret-{}-", self.name), steps.div_ceil(STEPS_PER_CUSTOMER));
+    /// Those from one of `firsts` on have their keys, and their messages for another day. No others have.
+    fn assert_customers_agree(self, firsts: [u64; 2], end: u64) -> Result<()> {
+        let start = format!("secret-{}-", self.name);
         let keys = self.log.state().items(&start)?.map(|it| Ok(it?.key)).collect::<Result<Vec<_>>>()?;
         let names = self.log.scheduled(&start)?.map(|it| Ok(it?.name)).collect::<Result<Vec<_>>>()?;
-        let left = end.saturating_sub(keys.len() as u64);
-        let expected: Vec<_> = (left..end).map(|customer| self.secret(customer)).collect();
-        assert!(keys == expected && names == expected, "{steps} steps have left the keys {keys:?}, and {names:?} wait");
-        let may_be_erased = steps.saturating_sub(1) / STEPS_PER_CUSTOMER;
-        assert!((erased..=may_be_erased).contains(&left), "{left} customers are gone, and {erased} were erased");
-        if let Some(gone) = left.checked_sub(1) {
+        let expected = firsts.map(|first| (first..end).map(|customer| self.secret(customer)).collect::<Vec<_>>());
+        assert!(expected.contains(&keys), "the keys {keys:?} are left, and not one of {expected:?}");
+        assert!(expected.contains(&names), "the messages {names:?} wait, and not one of {expected:?}");
+        if let Some(gone) = firsts[0].checked_sub(1) {
             for topic in [self.topic("secret") + &self.secret(gone), format!("{}{gone}", self.topic("deleted"))] {
                 assert!(
                     self.log.latest(&topic)?.is_none() && self.log.topics(&topic)?.next().is_none(),
@@ -255,6 +261,6 @@ impl<'a> Tenant<'a> {
                 );
             }
         }
-        Ok(left)
+        Ok(())
     }
 }
