@@ -28,6 +28,8 @@ RETAINED_RECORDS, RECORDS_PER_AUDIT = 8000, 3000
 FAULTS_PER_REPORT = 100
 AUDITS_PER_COPY = 8
 ROLES = {"write": 63, "follow": 27, "tend": 10}
+# Python and Node take many times as long to start, which is most of what a fault costs.
+LANGUAGES = {"rust": 3, "c": 3, "python": 1, "node": 1}
 # One life in ten has one of these.
 WRONG_CLOCKS = ("+1y", "-1y", "+2d", "-60")
 WEIGHTS = {"kill": 40, "pause": 40, "pause, then kill": 18, "kill all": 2}
@@ -179,7 +181,8 @@ class Run:
         self.take_copy()
         while self.tally.total() < faults:
             role = self.random.choices(list(ROLES), list(ROLES.values()))[0]
-            victim = self.crew.workers["rust" if role == "tend" else self.random.choice(languages), role]
+            language = self.random.choices(languages, [LANGUAGES[it] for it in languages])[0]
+            victim = self.crew.workers["rust" if role == "tend" else language, role]
             self.keep_busy(victim)
             self.inflict(victim, self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0])
             # However short the run, it has one restore.
