@@ -71,7 +71,8 @@ class Run:
     def keep_busy(self, victim: Worker) -> None:
         """Returns at some moment while the victim and others work."""
         self.crew.listen_until(f"{victim.name} has opened the log", lambda: victim.is_open)
-        for writer in self.random.sample(self.crew.with_role("write"), 2):
+        writers = self.crew.with_role("write")
+        for writer in self.random.sample(writers, min(2, len(writers))):
             self.order(writer, 2)
         tenant = self.crew.workers["rust", "tend"]
         if victim is tenant or (not tenant.unfinished_orders and self.random.random() < 0.1):

@@ -54,7 +54,7 @@ pub fn life(seed: u64) -> Vec<Step> {
         some(Churn, 5),
         some(Append, 9),
         vec![Index, Retain, Clock(0), Append, Consume(30), Retain],
-        vec![Tend, Append, Tend, Append, second_step, Tend],
+        vec![Tend, Append, Tend, Compact, Append, second_step, Tend],
         some(Append, 2),
         vec![Close, open(2, limit), Tend, Compact, Append, Consume(256), Trim(0), Append, Close],
     ]
