@@ -44,7 +44,14 @@ impl Campaign {
         let environment = self.environment(arguments)?;
         for command in self.commands {
             let (program, words) = command.split_once(' ').unwrap_or((command, ""));
-            let status = Command::new(if program == "cargo" { env!("CARGO") } else { program })
+            let mut command = Command::new(if program == "cargo" { env!("CARGO") } else { program });
+            // `cargo run` has set these for this program. Build scripts watch them, and would have much built again.
+            for (name, _) in std::env::vars_os() {
+                if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+                    command.env_remove(name);
+                }
+            }
+            let status = command
                 .args(words.split_whitespace())
                 .envs(environment.iter().cloned())
                 .current_dir(repository())

@@ -1,4 +1,4 @@
-//! The long checks. Their defaults are the counts that `docs/testing.md` reports.
+//! The long checks. `docs/testing.md` describes them.
 
 use crate::campaign::{Campaign, Setting, Value};
 
@@ -28,7 +28,7 @@ pub const CAMPAIGNS: &[Campaign] = &[
     },
     Campaign {
         name: "process-chaos",
-        about: "Kill and pause Rust, Python, Node and C writers and followers of one log.",
+        about: "Kill and pause Rust, Python, Node and C writers and followers of one log. --languages is a list, as python,c.",
         options: &[
             number("--faults", "HUBLOG_FAULTS", 10_000),
             Setting { flag: "--languages", variable: "HUBLOG_LANGUAGES", value: Value::Name },

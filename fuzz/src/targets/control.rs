@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use hublog_core::{ErrorKind, Options};
 
-use crate::rig::anatomy::Part;
+use crate::rig::anatomy::{Kind, Part};
 use crate::rig::answers::Answers;
 use crate::rig::golden::{File, write_out};
 use crate::rig::trial::{Mode, Promise};
@@ -54,7 +54,13 @@ fn body(input: &[u8]) {
 fn damaged(input: &mut Input<'_>, mode: Mode, directory: &Path) -> [File; 2] {
     static PARTS: OnceLock<[&[Part]; 2]> = OnceLock::new();
     let names = ["control", "lock"];
-    let parts = PARTS.get_or_init(|| names.map(|name| File::read(directory, name).parts));
+    // Only the headers are forged: a witness or a stranger's claim with a checksum that fits has its effect.
+    let unforged = |name| {
+        let mut parts = File::read(directory, name).parts.to_vec();
+        parts[1..].iter_mut().for_each(|part| part.kind = Kind::Plain);
+        &*parts.leak()
+    };
+    let parts = PARTS.get_or_init(|| names.map(unforged));
     let mut files = [0, 1].map(|which| {
         let name = names[which].to_owned();
         File { bytes: fs::read(directory.join(&name)).ok(), name, parts: parts[which] }
