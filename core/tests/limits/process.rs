@@ -20,6 +20,10 @@ pub fn alone(test: impl FnOnce()) {
     }
     let name = std::thread::current().name().unwrap().to_owned();
     let mut command = Command::new(std::env::current_exe().unwrap());
+    if setting("HUBLOG_SOAK_SECONDS").is_some() {
+        // Otherwise glibc comes to keep the compressor's large buffers, in one thread's arena after another.
+        command.env("MALLOC_MMAP_THRESHOLD_", (128 << 10).to_string());
+    }
     let output = command.args([&name, "--exact", "--nocapture"]).env(IS_ALONE, "1").output().unwrap();
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{name} ended with {}", output.status);

@@ -8,7 +8,11 @@ use hublog::{Cursor, ErrorKind, Start, Subscription};
 use super::FeedOptions;
 use super::page::{Mark, Page, Version};
 use crate::request::TRIMMED_BEFORE;
+use crate::selection::skips_dropped;
 use crate::{Grant, Refusal, Request, Response, Selection};
+
+/// Retention moves ten times a second, so it seldom overtakes one request twice.
+const MAX_NEW_STARTS: u32 = 8;
 
 pub(super) struct Lookup {
     pub request: Request,
@@ -25,6 +29,7 @@ pub(super) struct Lookup {
     /// How long the request may still be held.
     pub wait: Duration,
     pub page: Option<Arc<Page>>,
+    new_starts: u32,
     /// It has waited for another request to read the page, and will not do so again.
     pub has_queued: bool,
     /// What was read, while the driver stores it.
@@ -52,6 +57,7 @@ impl Lookup {
             seen,
             wait,
             page: None,
+            new_starts: 0,
             has_queued: false,
             storing: None,
             subscription: None,
@@ -68,6 +74,15 @@ impl Lookup {
     pub fn place(&self) -> (Start, u64) {
         let located = self.page.as_ref().map(|page| (Start::After(page.start), page.trimmed_before));
         located.unwrap_or_else(|| (self.start.clone(), self.trimmed_before))
+    }
+
+    /// Forgets a page that retention has overtaken, if the client has only asked for what is retained.
+    pub fn starts_anew(&mut self) -> bool {
+        let does = skips_dropped(&self.start) && self.new_starts < MAX_NEW_STARTS;
+        if does {
+            (self.page, self.new_starts) = (None, self.new_starts + 1);
+        }
+        does
     }
 
     pub fn answer(&self, page: &Page, version: Version, options: &FeedOptions) -> Response {

@@ -218,6 +218,10 @@ impl Feed {
 
     fn find_way_on(&mut self, id: RequestId, lookup: &mut Lookup) -> Outcome {
         self.let_go(id, lookup);
+        self.finish_reading(id, lookup);
+        if lookup.starts_anew() {
+            return self.locate(id, lookup);
+        }
         let (selection, (start, _)) = (lookup.selection.clone(), lookup.place());
         let find = move |log: &Log| trimmed::way_on(&log.as_it_stands(), &selection, start);
         self.driver.run(id, move |log| find(log).map(|(oldest, before)| Step::WayOn(oldest, before))).map(|()| None)

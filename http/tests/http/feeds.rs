@@ -188,6 +188,32 @@ fn following_next_past_dropped_records_gives_all_that_is_retained_and_tells_of_l
 }
 
 #[test]
+fn a_feed_that_asks_for_what_is_retained_gets_that_when_retention_overtakes_it() {
+    for query in ["", "start=earliest", "last=3", "since=2001-01-01T00:00:00Z"] {
+        let mut site = Site::with(FeedOptions { cache: Cache::External, ..FeedOptions::default() });
+        append_all(&site.log, "t", ["0", "1", "2"]);
+        site.ask(query, None);
+        let (began, mut next, mut outputs) = (Instant::now(), Next::Again, Vec::new());
+        let response = loop {
+            wait(next, &site.signalled, began);
+            next = site.feed.poll(&mut outputs);
+            match outputs.pop() {
+                // The page has been located by now, and has yet to be read.
+                Some(FeedOutput::CacheGet { request, .. }) => {
+                    site.log.trim(1).unwrap();
+                    site.feed.recalled(request, None);
+                }
+                Some(FeedOutput::CacheSet { request, .. }) => site.feed.stored(request),
+                Some(FeedOutput::Answer { response, .. }) => break response,
+                None => continue,
+            }
+            next = Next::Again;
+        };
+        assert_eq!((response.status, texts(&response)), (200, vec![json!("1"), json!("2")]), "{query}");
+    }
+}
+
+#[test]
 fn no_cache_keeps_a_page_under_a_rule() {
     let mut site = Site::new();
     let start = site.log.cursor().unwrap();
