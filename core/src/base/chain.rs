@@ -116,6 +116,11 @@ impl Chain {
         self.0.last().map_or(0, |run| run.name.end)
     }
 
+    /// False once a merge has replaced any of its runs, be it under the same name.
+    pub fn is_current(&self, layout: &Layout) -> bool {
+        self.0.iter().all(|run| run.name.path(layout).id().map(|id| id.inode) == Some(run.inode))
+    }
+
     /// A key's latest record in the oldest `count` runs.
     #[inline]
     pub fn get_within(&self, count: usize, key: &[u8]) -> Result<Option<(&Arc<Run>, Stored)>> {
@@ -147,7 +152,7 @@ impl Chains {
     /// Lets go of the chain if a merge has replaced any of it.
     pub fn refresh(&self, layout: &Layout) {
         let known = read(&self.0).clone();
-        if known.0.iter().any(|run| run.name.path(layout).id().map(|id| id.inode) != Some(run.inode)) {
+        if !known.is_current(layout) {
             *write(&self.0) = Arc::default();
         }
     }

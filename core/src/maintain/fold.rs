@@ -2,6 +2,9 @@
 //!
 //! A run is synced under a temporary name, and gets its own under the sync lock if the base is still what it was
 //! built on. Only then does the manifest move the base's mark.
+//!
+//! An erasure waits for no such work. It removes the unfinished runs once it has replaced the base, and whoever creates
+//! one later sees that it is overtaken before it writes any key.
 
 use super::Maintainer;
 use crate::Result;
@@ -54,6 +57,7 @@ impl Maintainer {
             self.reads.notice_switches();
             let now = self.store().view();
             if now.base != view.base
+                || unfinished.as_ref().is_some_and(|it| !it.exists())
                 || (boundary.position > now.boundary.position && start_now(&now)? != boundary.offset)
             {
                 return Ok(false);
@@ -112,7 +116,10 @@ impl Maintainer {
                 syncing.adopt_manifest()?;
                 let names = RunName::chain(self.store().layout(), self.store().view().base.keyed_end)?;
                 // Runs added since do not matter, or processes that take turns to fold would never finish a merge.
-                if names.iter().take(chain.0.len()).eq(chain.0.iter().map(|run| &run.name)) {
+                if names.iter().take(chain.0.len()).eq(chain.0.iter().map(|run| &run.name))
+                    && chain.is_current(self.store().layout())
+                    && unfinished.exists()
+                {
                     name.give_to(&unfinished, self.store().layout()).map(|()| true)
                 } else {
                     Ok(false)
@@ -125,6 +132,11 @@ impl Maintainer {
         self.reads.control().index_generation().add(1);
         self.reads.chains.refresh(self.store().layout());
         if erased_before.is_some() && !merged.is_empty() {
+            let is_overtaken = |run: RunName, is_finished: bool| !is_finished && run.start < view.base.keyed_end;
+            self.store()
+                .syncer()
+                .lock(deadline)
+                .and_then(|_held| RunName::remove_if(self.store().layout(), is_overtaken))?;
             file::sync_dir(&self.store().layout().base())?;
         }
         Ok(is_done)
@@ -141,6 +153,14 @@ impl Maintainer {
         erased_before: Option<u64>,
     ) -> Result<()> {
         RunWriter::write(self.reads.segments(), name, to, stream.most_keys, |writer| {
+            let is_overtaken = match kept == chain.0.len() {
+                true => self.store().view().base != view.base,
+                false => !chain.is_current(self.store().layout()),
+            };
+            if is_overtaken {
+                // Without its file, it cannot get its name.
+                return file::remove(to);
+            }
             while let Some(Sighting { key, last, .. }) = stream.next(&self.reads)? {
                 let is_needed_alias = match (key.first(), keyed::aliased_key(&key)) {
                     (_, Some(aliased)) => (self.reads.with_view(|_| self.reads.version_in(view, aliased, name.end))?)

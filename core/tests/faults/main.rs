@@ -32,6 +32,7 @@ mod large_groups;
 mod live_state;
 mod lost_directories;
 mod mounts;
+mod overtaken_runs;
 mod packing;
 mod partial_indexes;
 mod paused_processes;
