@@ -21,11 +21,13 @@ const QUICK_ROUNDS: u64 = 120;
 const SAMPLES: usize = 60;
 const WALL_PER_BUSY_TIME: u32 = 10;
 
-/// Each measure with the growth that is no leak. The last two also count what the allocator keeps for itself, so only a
-/// long soak is judged by them.
+/// Each measure with the growth that is no leak. The last two also count caches and what the allocator keeps, so only
+/// a long soak is judged by them.
 const MEASURES: [(&str, u64); 5] =
     [("descriptors", 8), ("threads", 4), ("disk bytes", 128 << 10), ("maps", 24), ("anonymous bytes", 2 << 20)];
 const EXACT_MEASURES: usize = 3;
+/// The server's caches of rendered events take minutes to fill at this pace, and have to be full after a third of it.
+const LONG_SOAK: Duration = Duration::from_secs(1800);
 
 type Sample = [u64; MEASURES.len()];
 
@@ -90,7 +92,8 @@ fn memory_descriptors_threads_and_disk_stay_flat_while_clients_come_and_go() {
         let [early, late] = [early, late].map(|samples| spread(samples, measure));
         eprintln!("{name}: least, median and most {early:?} in the second sixth, {late:?} in the last");
     }
-    let judged = MEASURES.iter().enumerate().take(if length.is_some() { MEASURES.len() } else { EXACT_MEASURES });
+    let judged =
+        MEASURES.iter().enumerate().take(if length >= Some(LONG_SOAK) { MEASURES.len() } else { EXACT_MEASURES });
     for (measure, (name, slack)) in judged {
         let (limit, median) = (spread(early, measure)[2] + slack, spread(late, measure)[1]);
         if median > limit {
