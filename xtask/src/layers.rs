@@ -24,7 +24,7 @@ const CORE: Layers = &[
     "listing",
     "watch",
     "state topics groups schedule",
-    "archive internal replica transfer",
+    "archive internal parsers replica transfer",
 ];
 
 const OWNERS: [(&str, &str); 13] = [

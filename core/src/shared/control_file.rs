@@ -3,6 +3,7 @@
 use super::claim::LOCK_FILE;
 use super::control::{Control, GENERATIONS_AT, KEPT, MARKS, SIZE_BYTES};
 use super::damage;
+use super::witness::{CHECKSUM, Witness};
 use crate::error::if_present;
 use crate::format::manifest::Manifest;
 use crate::format::{FORMAT_VERSION, Identity, Mark, block, u64_at};
@@ -28,7 +29,7 @@ impl Control {
         let mut bytes = block::encode(MAGIC, &Self::signature(&file, root, identity)?);
         bytes.resize(SIZE_BYTES, 0);
         let old = file.read_at(0, damage::KEPT.end)?;
-        for range in [KEPT, damage::KEPT] {
+        for range in [KEPT, CHECKSUM, damage::KEPT] {
             if let (Ok(Some([log])), Some(kept)) = (block::decode(MAGIC, &old, file.path()), old.get(range.clone()))
                 && log == identity.log.0
             {
@@ -36,7 +37,9 @@ impl Control {
             }
         }
         file.write_at(0, &bytes)?;
-        SharedMemory::of_file(&file).map(|memory| Self::over(memory, root))
+        let control = Self::over(SharedMemory::of_file(&file)?, root);
+        Witness(&control).forget_if_damaged();
+        Ok(control)
     }
 
     /// A blank one that no other handle sees.
