@@ -64,7 +64,7 @@ impl Member {
             replies.extend([u64::from(reply.attempt()).into(), Value::instance(Reply { inner: reply })]);
             if records.len() < max as usize && size_bytes < FULL_BYTES {
                 // The next poll meets the same error.
-                next = self.inner.try_next().unwrap_or(None);
+                next = self.inner.try_more();
             }
         }
         Ok(Value::list([Chunk::all_of(&records), Value::List(replies)]))

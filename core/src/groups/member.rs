@@ -156,7 +156,21 @@ impl Member {
             return Err(Error::invalid("a batch takes a size of 1 or more"));
         }
         let Some(first) = self.next_timeout(timeout)? else { return Ok(Vec::new()) };
-        Ok(std::iter::once(first).chain(std::iter::from_fn(|| self.try_next().ok()?).take(max - 1)).collect())
+        Ok(std::iter::once(first).chain(std::iter::from_fn(|| self.try_more()).take(max - 1)).collect())
+    }
+
+    /// [`Self::try_next`] for the rest of a batch. An error is left for the next call.
+    #[doc(hidden)]
+    #[inline]
+    pub fn try_more(&self) -> Option<Delivery> {
+        // That it has lost broadcasts is the only error that would not come again by itself.
+        let keep = |error: Error| {
+            self.session.call(|live, _| {
+                live.participant.give_back_notice(error);
+                Ok(())
+            })
+        };
+        self.try_next().map_err(|error| (error.kind() == ErrorKind::Trimmed).then(|| keep(error))).ok()?
     }
 
     /// Returns when the acknowledgements so far are in the log. Otherwise that takes up to 50 ms, and those that a

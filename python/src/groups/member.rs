@@ -116,8 +116,7 @@ impl Member {
             size_bytes += delivery.record().size_bytes();
             deliveries.push(Delivery::new(this, delivery)?);
             if deliveries.len() < size && size_bytes < MAX_BATCH_BYTES {
-                // The next call meets the same error, after these have been delivered.
-                next = catch_panic(|| this.get().0.try_next()).unwrap_or(None);
+                next = catch_panic(|| Ok(this.get().0.try_more())).unwrap_or(None);
             }
         }
         Ok(deliveries)

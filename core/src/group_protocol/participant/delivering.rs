@@ -46,6 +46,11 @@ impl<R: Routed> Participant<R> {
         self.notice.take()
     }
 
+    /// For a caller that has taken it, and has deliveries to return first.
+    pub fn give_back_notice(&mut self, notice: Error) {
+        self.notice = Some(notice);
+    }
+
     /// The next delivery, if there is one now.
     pub fn take(&mut self, now: Micros) -> Result<Option<(R, Receipt)>> {
         self.check_open()?;

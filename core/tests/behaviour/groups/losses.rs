@@ -197,7 +197,8 @@ fn an_ordered_group_that_a_rule_has_stopped_goes_on_from_the_errors_cursor_or_fr
 
 #[test]
 fn a_lost_broadcast_is_an_error_once_for_a_member_and_does_not_stop_a_handler() {
-    for is_handler in [false, true] {
+    // The member may learn of the loss before a batch, or in the middle of one.
+    for is_handler in [false; 20].into_iter().chain([true]) {
         let (log, _directory) = fresh(buffered());
         let member = join(&log, "a");
         if is_handler {
