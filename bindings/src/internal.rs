@@ -1,6 +1,6 @@
 //! What the language bindings share. It is no part of the public contract.
 
-pub use hublog_core::internal::{Field, ReadAhead, catch_panic, lock, timed, unknown_outcome};
+pub use hublog_core::internal::{Field, ReadAhead, catch_panic, lock, timed, unknown_outcome, without_archive};
 pub use hublog_core::{CancellablePop, transfer};
 
 use crate::{Error, ErrorKind, Log, Result};

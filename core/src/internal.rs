@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use crate::handle::ReadAhead;
 pub use crate::record::Field;
+pub use crate::store::archive::{before_archive_waits, without_archive};
 pub use crate::sys::fork::{CloseOnFork, generation as fork_generation, watch as watch_forks};
 pub use crate::sys::nonblocking::attempt as without_blocking;
 pub use crate::sys::threads::{lock, spawn as spawn_thread};

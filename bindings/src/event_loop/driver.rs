@@ -160,6 +160,18 @@ impl<T: Send + 'static> Driver<T> {
         Arc::new(PostReady { outbox: self.outbox.clone(), token }).into()
     }
 
+    /// How many jobs have come to wait for the archive, and no longer hold up others.
+    #[doc(hidden)]
+    pub fn archive_waits(&self) -> usize {
+        self.jobs.archive_waits()
+    }
+
+    /// Has [`Event::Ready`] posted whenever [`Self::archive_waits`] rises.
+    #[doc(hidden)]
+    pub fn report_archive_waits(&self, token: u64) {
+        self.jobs.on_archive_wait.get_or_init(|| self.waker(token));
+    }
+
     /// Takes what has finished.
     pub fn drain(&self) -> Vec<Event<T>> {
         if self.is_inherited() { Vec::new() } else { self.outbox.drain() }

@@ -1,7 +1,11 @@
-//! The calls that wait for the disk, a few at a time. None of them ever waits for the network on its thread.
+//! The calls that wait for the disk, a few at a time. One that comes to wait for the archive no longer counts among them.
 
-use std::sync::Arc;
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 
+use hublog_core::internal::before_archive_waits;
 use hublog_core::replica::Need;
 
 use super::appender::{Caller, Job};
@@ -12,6 +16,8 @@ use crate::internal::catch_panic;
 use crate::{Error, Log, Result};
 
 const MAX_THREADS: usize = 4;
+/// Further jobs wait for the archive in their place, or fail at once if it is known to fail.
+const MAX_ARCHIVE_WAITS: usize = 128;
 
 type Task<T> = Box<dyn FnOnce(&Jobs<T>) + Send>;
 
@@ -20,16 +26,29 @@ pub(super) struct Jobs<T> {
     outbox: Arc<Outbox<T>>,
     tasks: Arc<WorkQueue<Task<T>>>,
     parked: Arc<WorkQueue<Parked<T>>>,
+    pub on_archive_wait: Arc<OnceLock<Waker>>,
 }
 
 impl<T: Send + 'static> Jobs<T> {
     pub fn new(log: Log, outbox: Arc<Outbox<T>>) -> Self {
-        Self { log, outbox, tasks: WorkQueue::new(MAX_THREADS), parked: WorkQueue::new(1) }
+        Self {
+            log,
+            outbox,
+            tasks: WorkQueue::new(MAX_THREADS),
+            parked: WorkQueue::new(1),
+            on_archive_wait: Arc::default(),
+        }
     }
 
     fn share(&self) -> Self {
-        let Self { log, outbox, tasks, parked } = self;
-        Self { log: log.clone(), outbox: outbox.clone(), tasks: tasks.clone(), parked: parked.clone() }
+        let Self { log, outbox, tasks, parked, on_archive_wait } = self;
+        Self {
+            log: log.clone(),
+            outbox: outbox.clone(),
+            tasks: tasks.clone(),
+            parked: parked.clone(),
+            on_archive_wait: on_archive_wait.clone(),
+        }
     }
 
     pub fn run(&self, token: u64, job: impl FnOnce(&Log) -> Result<T> + Send + 'static) -> Result<()> {
@@ -71,7 +90,38 @@ impl<T: Send + 'static> Jobs<T> {
     pub fn push(&self, task: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
         self.tasks.push(Box::new(task), || {
             let jobs = self.share();
-            move |queue: &WorkQueue<Task<T>>| std::iter::from_fn(|| queue.next()).for_each(|task| task(&jobs))
+            move |_: &WorkQueue<Task<T>>| jobs.serve()
         })
+    }
+
+    pub fn archive_waits(&self) -> usize {
+        self.tasks.aside()
+    }
+
+    fn serve(self) {
+        let shared = Rc::new((self, Cell::new(false)));
+        let (known, (jobs, is_aside)) = (shared.clone(), &*shared);
+        let hook = move |is_failing: bool| {
+            let (jobs, is_aside) = &*known;
+            is_aside.set(is_aside.get() || jobs.step_aside());
+            is_aside.get() || !is_failing
+        };
+        before_archive_waits(hook, || {
+            while !is_aside.get()
+                && let Some(task) = jobs.tasks.next()
+            {
+                task(jobs);
+            }
+        });
+        if is_aside.get() {
+            jobs.tasks.leave();
+        }
+    }
+
+    fn step_aside(&self) -> bool {
+        let successor = self.share();
+        let is_aside = self.tasks.step_aside(MAX_ARCHIVE_WAITS, move |_| successor.serve());
+        self.on_archive_wait.get().filter(|_| is_aside).inspect(|waker| waker.wake_by_ref());
+        is_aside
     }
 }

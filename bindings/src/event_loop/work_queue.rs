@@ -15,11 +15,13 @@ pub(super) struct WorkQueue<W> {
 struct Queued<W> {
     work: VecDeque<W>,
     workers: usize,
+    /// Threads that were workers, and finish one piece of work that waits for the archive.
+    aside: usize,
 }
 
 impl<W: Send + 'static> WorkQueue<W> {
     pub fn new(max_workers: usize) -> Arc<Self> {
-        let queued = Mutex::new(Queued { work: VecDeque::new(), workers: 0 });
+        let queued = Mutex::new(Queued { work: VecDeque::new(), workers: 0, aside: 0 });
         Arc::new(Self { pool: ThreadPool::of_this_thread(), max_workers, queued })
     }
 
@@ -55,6 +57,27 @@ impl<W: Send + 'static> WorkQueue<W> {
         let work = queued.work.pop_front();
         queued.workers -= usize::from(work.is_none());
         work
+    }
+
+    /// Has a new worker take the caller's place, unless `most` have stepped aside. After true, the caller calls
+    /// [`Self::leave`] in place of [`Self::next`].
+    pub fn step_aside(self: &Arc<Self>, most: usize, serve: impl FnOnce(&Self) + Send + 'static) -> bool {
+        let (mut queued, queue) = (lock(&self.queued), self.clone());
+        let Some(Ok(wakeup)) = (queued.aside < most).then(|| self.pool.assign(move || serve(&queue))) else {
+            return false;
+        };
+        queued.aside += 1;
+        drop(queued);
+        drop(wakeup);
+        true
+    }
+
+    pub fn leave(&self) {
+        lock(&self.queued).aside -= 1;
+    }
+
+    pub fn aside(&self) -> usize {
+        lock(&self.queued).aside
     }
 
     pub fn take_all(&self, into: &mut impl Extend<W>) {

@@ -25,7 +25,7 @@ use self::fetch::{MAX_FETCH_ITEMS, Progress, Shared};
 pub use self::source::FULL_BYTES;
 use self::source::{Reading, Source, SourceKind};
 use crate::event_loop::{Driver, Need};
-use crate::internal::{closed, lock};
+use crate::internal::{closed, lock, without_archive};
 use crate::{Change, Cursor, End, Error, ErrorKind, Listing, Log, Query, Result, Watch};
 
 /// A subscription this close to the end reads pages that were just written.
@@ -70,7 +70,7 @@ impl<C: Chunk> Prefetcher<C> {
     /// Over [`Log::subscribe`]. Unless the query `replays`, this reads nothing.
     pub fn subscribe(log: &Log, query: Query, replays: bool) -> Result<Self> {
         let mut subscription = log.subscribe(query)?;
-        let is_live = !replays || subscription.caught_up().unwrap_or(false);
+        let is_live = !replays || without_archive(|| subscription.caught_up()).0.unwrap_or(false);
         let prefetcher = Self::new(log, SourceKind::Subscription, subscription);
         lock(&prefetcher.shared.progress).ran_out = is_live;
         Ok(prefetcher)
@@ -178,8 +178,11 @@ impl<C: Chunk> Prefetcher<C> {
                     || self.log.next_offset()?.saturating_sub(at) <= NEAR_END_OFFSETS
                 {
                     let max_items = demand.items.clamp(C::MIN_LIVE_RECORDS, MAX_FETCH_ITEMS);
-                    let ran_out = source.fill(start, max_items, waker, &mut progress.chunk);
-                    if progress.chunk.is_none() {
+                    let (ran_out, needs_archive) =
+                        without_archive(|| source.fill(start, max_items, waker, &mut progress.chunk));
+                    if needs_archive && ran_out.is_err() {
+                        progress.ran_out = false;
+                    } else if progress.chunk.is_none() {
                         progress.is_parked = ran_out.inspect_err(|_| progress.note_failure())?;
                     }
                 }
@@ -208,7 +211,12 @@ impl<C: Chunk> Prefetcher<C> {
     pub fn caught_up(&self) -> Result<bool> {
         self.check_open()?;
         match &mut *lock(&self.shared.progress) {
-            Progress { source: Some(source), chunk: None, ran_out: true, is_fetching: false, .. } => source.caught_up(),
+            Progress { source: Some(source), chunk: None, ran_out: true, is_fetching: false, .. } => {
+                match without_archive(|| source.caught_up()) {
+                    (Err(_), true) => Ok(false),
+                    (caught_up, _) => caught_up,
+                }
+            }
             _ => Ok(false),
         }
     }

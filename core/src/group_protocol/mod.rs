@@ -58,6 +58,12 @@ pub(crate) trait GroupRecords {
     /// The first record at or after an offset.
     fn next(&mut self, from: u64) -> Result<Next<Self::Record>>;
 
+    /// The same for one who is woken when there is more. It may give an early [`Next::End`] in place of a long wait.
+    #[inline]
+    fn next_at_hand(&mut self, from: u64) -> Result<Next<Self::Record>> {
+        self.next(from)
+    }
+
     /// The record at an offset, unless a repair or packing has removed it.
     fn get(&mut self, offset: u64) -> Result<Option<Self::Record>>;
 

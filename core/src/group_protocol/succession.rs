@@ -110,7 +110,7 @@ fn suspect_unread(
                 status.position.offset = offset;
                 continue;
             }
-            Err(error) if error.kind() == ErrorKind::Io => return None,
+            Err(error) if error.kind() == ErrorKind::Io || error.is_of_archive() => return None,
             _ => break,
         };
         let offset = record.offset();
@@ -202,7 +202,7 @@ fn distribute(
 /// `None` after a failure that may pass. Any other is left to the member that gets the record.
 fn unless_passing<T>(read: Result<Option<T>>) -> Option<Option<T>> {
     match read {
-        Err(error) if error.kind() == ErrorKind::Io => None,
+        Err(error) if error.kind() == ErrorKind::Io || error.is_of_archive() => None,
         read => Some(read.ok().flatten()),
     }
 }

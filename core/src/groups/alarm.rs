@@ -71,6 +71,13 @@ impl Alarm {
     }
 }
 
+/// For news that concerns this member alone, which no scout knows of.
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.ring_for_records();
+    }
+}
+
 struct RecordsArrived(Arc<Alarm>, Arc<Roll>);
 
 impl Wake for RecordsArrived {

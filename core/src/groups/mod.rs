@@ -6,6 +6,7 @@
 mod admin;
 mod alarm;
 mod delivery;
+mod fetch;
 #[cfg(feature = "faults")]
 pub mod fuzzing;
 mod lease;

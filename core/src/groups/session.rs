@@ -128,7 +128,13 @@ impl Session {
         let live = Live {
             participant,
             group: group.to_owned(),
-            source: FollowedRecords::new(log, group, &definition, alarm.on_new_records(&tracker.roll))?,
+            source: FollowedRecords::new(
+                log,
+                group,
+                &definition,
+                alarm.on_new_records(&tracker.roll),
+                alarm.clone().into(),
+            )?,
             tracker: tracker.clone(),
             observed: 0,
             told: None,

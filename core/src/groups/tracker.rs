@@ -208,7 +208,7 @@ impl Tracker {
             Some(scout) => scout,
             None => scout.insert((
                 Scout::default(),
-                FollowedRecords::new(log, &self.group, definition, self.roll.clone().into())?,
+                FollowedRecords::new(log, &self.group, definition, self.roll.clone().into(), self.roll.clone().into())?,
             )),
         };
         source.follow(&self.group, Some(definition))?;

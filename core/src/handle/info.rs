@@ -143,6 +143,12 @@ impl Log {
         self.engine()?.archive_info()
     }
 
+    /// [`ArchiveInfo::is_failing`], without a read.
+    #[doc(hidden)]
+    pub fn has_failing_archive(&self) -> bool {
+        self.reads_as_they_stand().is_ok_and(|reads| reads.control().archive_fails().get())
+    }
+
     /// How long this handle's syncs have taken: in all, and how many up to each bound and over the one before.
     #[doc(hidden)]
     pub fn sync_times(&self) -> Result<(Duration, Vec<(Duration, u64)>)> {

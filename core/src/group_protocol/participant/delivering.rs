@@ -84,7 +84,15 @@ impl<R: Routed> Participant<R> {
 
     /// Fails if the group's next record cannot be read, once those before it have been delivered.
     pub fn check_readable(&self) -> Result<()> {
-        self.failure.as_ref().filter(|_| self.window.ready() == 0).map_or(Ok(()), |(error, _)| Err(error.clone()))
+        // An error would stop a handler for good, and the archive comes back.
+        let is_told = |(error, _): &&(Error, _)| {
+            !(self.takes_ahead && error.is_of_archive() && error.kind() == crate::ErrorKind::Unavailable)
+        };
+        self.failure
+            .as_ref()
+            .filter(|_| self.window.ready() == 0)
+            .filter(is_told)
+            .map_or(Ok(()), |(error, _)| Err(error.clone()))
     }
 
     fn has_capacity(&self) -> bool {

@@ -91,7 +91,7 @@ impl<R: Routed> Participant<R> {
             if !has_room || has_stopped || assignment.taken >= assignment.allowed || !assignment.unread.is_empty() {
                 return Ok(false);
             }
-            match source.next(assignment.position.offset.min(broadcasts_from))? {
+            match source.next_at_hand(assignment.position.offset.min(broadcasts_from))? {
                 Next::Record(record) => wanted = wanted.saturating_sub(self.pass(record, source, now)?.into()),
                 next @ (Next::NoneBefore(end) | Next::End(end)) => {
                     assignment.position.offset = assignment.position.offset.max(end);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Archive, client};
+use super::{Archive, client, waits};
 use crate::Result;
 use crate::format::archive::StubHead;
 use crate::sys::clock::Deadline;
@@ -42,6 +42,7 @@ impl Archived {
         let deadline = Deadline::after(MAX_WAIT_FOR_SWITCH);
         while self.stub.as_ref().is_some_and(|(path, inode)| path.id().map(|id| id.inode) == *inode)
             && !client::is_brief()
+            && waits::may_wait(false)
             && let Some(wait) = deadline.next_wait(LOOK_FOR_SWITCH_EVERY)
         {
             std::thread::sleep(wait);

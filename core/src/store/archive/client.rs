@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::extents::Extents;
-use super::{Mailbox, ObjectStore, ObjectStores, Payload, Reply, Request, Response};
+use super::{Mailbox, ObjectStore, ObjectStores, Payload, Reply, Request, Response, waits};
 use crate::format::archive::{Blob, ObjectId};
 use crate::sys::clock::Deadline;
 use crate::sys::threads::lock;
@@ -94,8 +94,7 @@ impl Remote {
         if let Some((_, client)) = clients.iter().find(|(known, _)| known == url) {
             return Ok(client.clone());
         }
-        let lacking =
-            "this log has an archive, and this build of hublog lacks the feature `archive`; build it with that";
+        let lacking = "this build of hublog cannot use an archive; build it with the feature `archive`";
         let client = self.stores.as_ref().ok_or_else(|| Error::new(ErrorKind::Incompatible, lacking))?.open(url)?;
         clients.push((url.clone(), client.clone()));
         Ok(client)
@@ -134,6 +133,13 @@ impl Archive {
 
     pub(super) fn wait(&self, Transfer { mailbox, size_bytes, .. }: &Transfer) -> Result<Arc<Response>> {
         let remote = &self.remote;
+        if lock(&mailbox.answer).is_none() {
+            nonblocking::give_up();
+            if !waits::may_wait(remote.is_failing()) {
+                let known = remote.last_failure().filter(|_| remote.is_failing());
+                return Err(known.unwrap_or_else(|| self.failure("has yet to answer; try again")));
+            }
+        }
         let allowed = match IS_BRIEF.get() {
             true => remote.timeout.min(BRIEF_WAIT),
             false => remote.timeout + Duration::from_secs(size_bytes / SLOWEST_BYTES_PER_SECOND),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::client::Transfer;
-use super::{Archive, Request, Response};
+use super::{Archive, Request, Response, waits};
 use crate::Result;
 use crate::format::archive::ObjectId;
 use crate::sys::threads::lock;
@@ -137,7 +137,11 @@ impl Archive {
             };
         }
         drop(cache);
-        let answer = self.wait(&transfer).inspect_err(|_| self.forget(object))?;
+        let answer = self.wait(&transfer).inspect_err(|_| {
+            if !waits::has_refused() {
+                self.forget(object);
+            }
+        })?;
         Ok(Extent { answer, start: bytes.start })
     }
 

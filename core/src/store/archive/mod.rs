@@ -6,6 +6,7 @@ mod client;
 pub(crate) mod directory;
 mod extents;
 mod heads;
+mod waits;
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Condvar, Mutex};
 pub(crate) use archived::Archived;
 pub(crate) use client::{Archive, Remote, briefly};
 pub(crate) use extents::Extent;
+pub use waits::{before_archive_waits, without_archive};
 
 use crate::Result;
 use crate::sys::threads::lock;
@@ -74,6 +76,7 @@ struct Mailbox {
 
 impl Reply {
     /// The cause is shown to users.
+    #[doc(hidden)]
     pub fn send(mut self, answer: Result<Response, String>) {
         self.deliver(answer);
     }

@@ -63,6 +63,7 @@ impl Dispatcher {
     /// `signal` is called, on any thread, when there is something to [poll](Self::poll) for. It must not block.
     pub fn new(log: Log, options: StreamOptions, signal: impl Fn() + Send + Sync + 'static) -> Self {
         let (driver, budget) = (Driver::new(log, signal), Budget::new(options.memory_bytes));
+        driver.report_archive_waits(TAIL_TOKEN);
         Self {
             waker: driver.waker(TAIL_TOKEN),
             driver,

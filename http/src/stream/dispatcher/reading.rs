@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hublog::internal::without_archive;
 use hublog::{Cursor, ErrorKind, Result, Start};
 
 use super::{Dispatcher, Found};
@@ -14,7 +15,7 @@ use crate::stream::{ClientId, Ending, Wire};
 
 /// How many replays may be read, or read and not yet written, at a time.
 const MAX_REPLAYS: usize = 16;
-/// Records this close to the tail are in memory and indexed, so the loop can read them.
+/// Records this close to the tail are in memory and indexed, so the loop can read them, unless they are archived.
 const MAX_NEAR_OFFSETS: u64 = 4096;
 /// For a driver that gathers. It has to be well below what a client may be owed.
 const PASSES_PER_ROUND: usize = 4;
@@ -32,7 +33,8 @@ impl Dispatcher {
             return true;
         }
         let Some((from, is_new)) = self.tail.as_ref().map(|tail| (tail.cursor, tail.is_new)) else { return false };
-        let error = match self.make_pass() {
+        let (passed, needs_archive) = without_archive(|| self.make_pass());
+        let error = match passed {
             Ok(has_more) => return has_more,
             Err(error) if error.kind() == ErrorKind::Closed => {
                 self.end_all();
@@ -42,7 +44,7 @@ impl Dispatcher {
         };
         self.tail = None;
         // What fails a new tail would fail the next one too, without end.
-        let is_lasting = is_transient(&error) || (is_new && error.kind() != ErrorKind::Trimmed);
+        let is_lasting = !needs_archive && (is_transient(&error) || (is_new && error.kind() != ErrorKind::Trimmed));
         let live = self.clients.iter().filter(|(_, client)| client.phase == Phase::Live);
         for id in live.map(|(id, _)| *id).collect::<Vec<_>>() {
             match self.clients.get_mut(&id).filter(|client| !is_lasting || !client.owed.is_empty()) {
@@ -112,7 +114,9 @@ impl Dispatcher {
     }
 
     pub(super) fn can_start_read(&self) -> bool {
-        !self.schedule.readers.is_empty() && self.schedule.reading.len() + self.schedule.replays.len() < MAX_REPLAYS
+        // Those that wait for the archive must not keep out the ones that need only this disk.
+        let reading = || self.schedule.reading.len().saturating_sub(self.driver.archive_waits());
+        !self.schedule.readers.is_empty() && reading() + self.schedule.replays.len() < MAX_REPLAYS
     }
 
     pub(super) fn start_reads(&mut self) {
@@ -156,9 +160,8 @@ impl Dispatcher {
         // In a busy log the tail moves on during every read, so the last step has to be taken here.
         if stretch.is_at_end && (1..=MAX_NEAR_OFFSETS).contains(&tail.offset().saturating_sub(stretch.to.offset())) {
             let (log, start) = (self.driver.log().as_it_stands(), Start::After(stretch.to));
-            if let Ok(rest) =
-                Stretch::read(&log, &client.terms.selection, start, self.budget.read_bytes(client.read_pieces))
-            {
+            let max_bytes = self.budget.read_bytes(client.read_pieces);
+            if let (Ok(rest), _) = without_archive(|| Stretch::read(&log, &client.terms.selection, start, max_bytes)) {
                 stretch.records.extend(rest.records);
                 (stretch.to, stretch.is_at_end) = (rest.to, rest.is_at_end);
             }
