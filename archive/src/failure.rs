@@ -16,7 +16,17 @@ pub(crate) fn describe(error: &object_store::Error) -> String {
     let is_secret =
         |name: &str| PROVIDERS.iter().any(|it| name.starts_with(it)) && SECRET_NAMES.iter().any(|it| name.contains(it));
     let secrets = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_secret));
-    redact(&text, secrets.filter_map(|(_, value)| value.into_string().ok()))
+    let text = redact(&text, secrets.filter_map(|(_, value)| value.into_string().ok()));
+    match text.contains("scheme is not allowed") {
+        true => format!("{text} (an http:// endpoint takes AWS_ALLOW_HTTP=true, or its like for another provider)"),
+        false => text,
+    }
+}
+
+pub(crate) fn has_plain_endpoint() -> bool {
+    let is_endpoint = |name: &str| PROVIDERS.iter().any(|it| name.starts_with(it)) && name.contains("ENDPOINT");
+    let mut endpoints = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_endpoint));
+    endpoints.any(|(_, value)| value.as_encoded_bytes().starts_with(b"http://"))
 }
 
 fn redact(text: &str, secrets: impl Iterator<Item = String>) -> String {

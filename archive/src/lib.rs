@@ -3,6 +3,7 @@
 mod address;
 mod failure;
 mod runtime;
+mod staged;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, PutMode};
 
 use self::runtime::Runtime;
+use self::staged::Staged;
 
 /// S3 and the stores that speak its protocol, Google Cloud Storage, Azure Blob Storage, and directories.
 #[derive(Debug)]
@@ -21,8 +23,8 @@ pub struct Stores;
 
 impl ObjectStores for Stores {
     fn open(&self, url: &str) -> Result<Arc<dyn ObjectStore>> {
-        let (client, prefix) = address::connect(url)?;
-        Ok(Arc::new(Store { runtime: Runtime::of_process()?, bucket: Some(Arc::new(Bucket { client, prefix })) }))
+        let bucket = Some(Arc::new(address::connect(url)?));
+        Ok(Arc::new(Store { runtime: Runtime::of_process()?, bucket }))
     }
 }
 
@@ -54,6 +56,8 @@ impl Drop for Store {
 struct Bucket {
     client: Box<dyn object_store::ObjectStore>,
     prefix: Path,
+    /// For an archive in a directory.
+    staged: Option<Staged>,
 }
 
 struct Part(Payload);
@@ -88,10 +92,17 @@ impl Bucket {
             Request::List { folder } => {
                 let listed = self.client.list_with_delimiter(Some(&self.path(folder))).await?;
                 let names = listed.objects.iter().filter_map(|object| object.location.filename());
-                Ok(Response::Names(names.map(str::to_owned).collect()))
+                let mut names: Vec<_> = names.map(str::to_owned).collect();
+                if let Some(staged) = self.staged.as_ref().filter(|_| folder == staged::FOLDER) {
+                    names.extend(staged.list().await?);
+                }
+                Ok(Response::Names(names))
             }
             Request::Delete { names } => {
                 let paths: Vec<_> = names.iter().map(|name| Ok(self.path(name))).collect();
+                if let Some(staged) = &self.staged {
+                    staged.delete(names).await?;
+                }
                 let deletions = self.client.delete_stream(stream::iter(paths).boxed());
                 let done = deletions.map(|deleted| match deleted {
                     Ok(_) | Err(NotFound { .. }) => Ok(()),
