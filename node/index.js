@@ -8,7 +8,16 @@ const { Log } = require("./lib/log.js");
 const { Member } = require("./lib/member.js");
 const { Message } = require("./lib/message.js");
 const { version } = require("./lib/native.js");
-const { open, openSync, repair, repairSync, resetClock, resetClockSync } = require("./lib/open.js");
+const {
+  open,
+  openSync,
+  repair,
+  repairSync,
+  resetClock,
+  resetClockSync,
+  restore,
+  restoreSync,
+} = require("./lib/open.js");
 const { Projection } = require("./lib/projection.js");
 const { Reader, Subscription, Watch } = require("./lib/readers.js");
 const { LogRecord } = require("./lib/record.js");
@@ -47,6 +56,8 @@ module.exports = {
   repairSync,
   resetClock,
   resetClockSync,
+  restore,
+  restoreSync,
   token,
   version,
 };

@@ -48,6 +48,8 @@ export const {
   repairSync,
   resetClock,
   resetClockSync,
+  restore,
+  restoreSync,
   token,
   version,
 } = hublog;

@@ -198,8 +198,8 @@ typedef struct {
     uint64_t is_set;
 } hublog_number_t;
 
-// How to open a log. Durability, the sync interval, the segment size, the limits and `compress_after_ms` are stored
-// with the log and hold for every process; one that is left out keeps its stored value.
+// How to open a log. Durability, the sync interval, the segment size, the limits, `compress_after_ms` and the archive
+// are stored with the log and hold for every process; one that is left out keeps its stored value.
 typedef struct {
     // `sizeof(hublog_options_t)`.
     size_t size;
@@ -229,6 +229,10 @@ typedef struct {
     bool replica;
     // Compresses sealed segments once they are this old, or never with `HUBLOG_FOREVER`. A new log has an hour.
     hublog_number_t compress_after_ms;
+    // Copies packed segments to object storage, at a URL such as `s3://bucket/prefix`. `""` brings them back.
+    const char *archive;
+    // With an archive, the oldest history leaves this disk while the directory is larger. `HUBLOG_NO_LIMIT` keeps all.
+    hublog_number_t local_bytes;
 } hublog_options_t;
 
 // A name and a value, both UTF-8, of a record's headers or a topic's metadata.
@@ -668,6 +672,16 @@ typedef struct {
     const char *node;
     // It may be `HUBLOG_FOREVER`.
     uint64_t compress_after_ms;
+    // The archive's URL, or null.
+    const char *archive;
+    // It may be `HUBLOG_NO_LIMIT`.
+    uint64_t local_bytes;
+    // The offset at which a restore would end.
+    uint64_t archived_offset;
+    // The size of the archive's objects.
+    uint64_t archive_bytes;
+    // This host's last attempt to work with the archive has failed. A diagnostic has said why.
+    bool archive_failing;
 } hublog_info_t;
 
 // One counter or gauge.
@@ -708,7 +722,8 @@ typedef struct {
     const char *reason;
 } hublog_damage_t;
 
-// What a verification, a backup, a repair, an erasure or a compaction did. Fields that do not concern it are zero.
+// What a verification, a backup, a restore, a repair, an erasure or a compaction did.
+// Fields that do not concern it are zero.
 typedef struct {
     // The segments that were verified, copied or written anew.
     uint64_t segments;
@@ -716,7 +731,7 @@ typedef struct {
     uint64_t records;
     // The bytes that those take.
     uint64_t bytes;
-    // The end of a backup.
+    // The end of a backup, or of a restored log.
     hublog_cursor_t cursor;
     // What a repair mends. A sound log has none.
     const hublog_damage_t *const *damage;
@@ -729,6 +744,8 @@ typedef struct {
     // The size of the files that an erasure or a compaction wrote anew, before and after.
     uint64_t bytes_before;
     uint64_t bytes_after;
+    // The time of a restored log's last record or change of a key, in microseconds since 1970.
+    uint64_t time_us;
 } hublog_report_t;
 
 // Tells how far a long call has come, on the thread that made it. Wherever one is taken, it may be null.
@@ -1359,6 +1376,15 @@ hublog_status_t hublog_backup(const hublog_log_t *log,
                               hublog_progress_fn progress,
                               void *context,
                               hublog_report_t **report);
+
+// Makes a log in a new or empty directory from an archive alone. With `take_over` the history stays in the archive,
+// which becomes the new log's. If it is cut short, the same call goes on where it stopped.
+hublog_status_t hublog_restore(const char *archive,
+                               const char *path,
+                               bool take_over,
+                               hublog_progress_fn progress,
+                               void *context,
+                               hublog_report_t **report);
 
 // Mends a log that nobody has open, and gives up the records that cannot be read. A dry run only reports.
 hublog_status_t hublog_repair(const char *path,

@@ -43,6 +43,16 @@ pub struct Info {
     node: *const c_char,
     /// It may be `HUBLOG_FOREVER`.
     compress_after_ms: u64,
+    /// The archive's URL, or null.
+    archive: *const c_char,
+    /// It may be `HUBLOG_NO_LIMIT`.
+    local_bytes: u64,
+    /// The offset at which a restore would end.
+    archived_offset: u64,
+    /// The size of the archive's objects.
+    archive_bytes: u64,
+    /// This host's last attempt to work with the archive has failed. A diagnostic has said why.
+    archive_failing: bool,
 }
 
 /// One counter or gauge.
@@ -66,7 +76,7 @@ pub extern "C" fn hublog_info(log: Option<&Log>, info: Option<&mut MaybeUninit<*
 }
 
 fn convert(info: hublog::Info) -> *mut Info {
-    let (mut kept, settings) = (Kept::default(), info.settings);
+    let (mut kept, settings, archive) = (Kept::default(), info.settings, info.archive.as_ref());
     let converted = Info {
         path: kept.path(&info.path),
         id: kept.text(info.id),
@@ -91,6 +101,11 @@ fn convert(info: hublog::Info) -> *mut Info {
         disk_bytes: info.disk_bytes,
         node: info.node.map_or(std::ptr::null(), |node| kept.text(node)),
         compress_after_ms: settings.compress_after.map_or(HUBLOG_FOREVER, millis),
+        archive: archive.map_or(std::ptr::null(), |archive| kept.text(archive.url.as_str())),
+        local_bytes: settings.local_bytes.unwrap_or(HUBLOG_NO_LIMIT),
+        archived_offset: archive.map_or(0, |archive| archive.next_offset),
+        archive_bytes: archive.map_or(0, |archive| archive.size_bytes),
+        archive_failing: archive.is_some_and(|archive| archive.is_failing),
     };
     kept.behind(converted)
 }

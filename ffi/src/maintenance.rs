@@ -1,13 +1,16 @@
-//! Retention, erasure, compaction, verification, backups and repair.
+//! Retention, erasure, compaction, verification, backups, restores and repair.
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
 
-use hublog::{PackReport, RepairMode, Result};
+use hublog::{PackReport, RepairMode, RestoreMode, RestoreReport, Result};
 
-use crate::boundary::{Cursor, Flag, Kept, Out, Slice, Status, c_path, enter, hand_over, read_sized, set};
+use crate::boundary::{
+    Cursor, Flag, Kept, Out, Slice, Status, c_path, enter, hand_over, micros_since_1970, read_sized, set,
+};
 use crate::log::Log;
+use crate::options::archive_url;
 
 /// Tells how far a long call has come, on the thread that made it. Wherever one is taken, it may be null.
 pub type ProgressFn = Option<unsafe extern "C" fn(context: *mut c_void, done_bytes: u64, total_bytes: u64)>;
@@ -25,7 +28,8 @@ pub struct Damage {
     reason: *const c_char,
 }
 
-/// What a verification, a backup, a repair, an erasure or a compaction did. Fields that do not concern it are zero.
+/// What a verification, a backup, a restore, a repair, an erasure or a compaction did.
+/// Fields that do not concern it are zero.
 #[repr(C)]
 #[derive(Default)]
 pub struct Report {
@@ -35,7 +39,7 @@ pub struct Report {
     records: u64,
     /// The bytes that those take.
     bytes: u64,
-    /// The end of a backup.
+    /// The end of a backup, or of a restored log.
     cursor: Cursor,
     /// What a repair mends. A sound log has none.
     damage: *const *const Damage,
@@ -48,6 +52,8 @@ pub struct Report {
     /// The size of the files that an erasure or a compaction wrote anew, before and after.
     bytes_before: u64,
     bytes_after: u64,
+    /// The time of a restored log's last record or change of a key, in microseconds since 1970.
+    time_us: u64,
 }
 
 /// What to erase. Its parts add up, and it needs at least one name.
@@ -203,6 +209,30 @@ pub unsafe extern "C" fn hublog_backup(
                 unsafe { Log::inner(log)?.backup(c_path(destination, "destination")?, relay(progress, context)) }?;
             let hublog::BackupReport { segments, records, bytes, cursor, .. } = copy;
             Ok(Report { segments, records, bytes, cursor: cursor.into(), ..Report::default() }.with_findings(&[], &[]))
+        })
+    })
+}
+
+/// Makes a log in a new or empty directory from an archive alone. With `take_over` the history stays in the archive,
+/// which becomes the new log's. If it is cut short, the same call goes on where it stopped.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hublog_restore(
+    archive: *const c_char,
+    path: *const c_char,
+    take_over: Flag,
+    progress: ProgressFn,
+    context: *mut c_void,
+    report: Option<&mut MaybeUninit<*mut Report>>,
+) -> Status {
+    enter(|| {
+        hand_over(report, "report", || {
+            let mode = if take_over.get() { RestoreMode::TakeOver } else { RestoreMode::Copy };
+            // SAFETY: the caller vouches for the strings and the callback.
+            let RestoreReport { records, bytes, cursor, time, .. } = unsafe {
+                hublog::restore(archive_url(archive)?, c_path(path, "path")?, mode, relay(progress, context))
+            }?;
+            let (cursor, time_us) = (cursor.into(), micros_since_1970(time));
+            Ok(Report { records, bytes, cursor, time_us, ..Report::default() }.with_findings(&[], &[]))
         })
     })
 }

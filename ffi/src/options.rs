@@ -42,8 +42,8 @@ const WRITE_PATHS: [(WritePath, hublog::WritePath); 4] = [
     (WritePath::HublogWritePathUring, hublog::WritePath::Uring),
 ];
 
-/// How to open a log. Durability, the sync interval, the segment size, the limits and `compress_after_ms` are stored
-/// with the log and hold for every process; one that is left out keeps its stored value.
+/// How to open a log. Durability, the sync interval, the segment size, the limits, `compress_after_ms` and the archive
+/// are stored with the log and hold for every process; one that is left out keeps its stored value.
 #[repr(C)]
 pub struct Options {
     /// `sizeof(hublog_options_t)`.
@@ -74,6 +74,10 @@ pub struct Options {
     replica: Flag,
     /// Compresses sealed segments once they are this old, or never with `HUBLOG_FOREVER`. A new log has an hour.
     compress_after_ms: Number,
+    /// Copies packed segments to object storage, at a URL such as `s3://bucket/prefix`. `""` brings them back.
+    archive: *const c_char,
+    /// With an archive, the oldest history leaves this disk while the directory is larger. `HUBLOG_NO_LIMIT` keeps all.
+    local_bytes: Number,
 }
 
 /// Applies a builder's method if there is a value for it.
@@ -82,6 +86,13 @@ pub fn with<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> 
         Some(value) => set(builder, value),
         None => builder,
     }
+}
+
+/// # Safety
+/// `url` is null, or a string that lasts for `'a`.
+pub unsafe fn archive_url<'a>(url: *const c_char) -> Result<&'a str> {
+    // SAFETY: passed on to the caller.
+    unsafe { c_path(url, "archive") }?.to_str().ok_or_else(|| invalid("`archive` is not UTF-8".to_owned()))
 }
 
 impl Options {
@@ -95,7 +106,14 @@ impl Options {
         let given = unsafe { read_sized(options, "options") }?;
         // SAFETY: the caller vouches for the string.
         let cluster = (!given.cluster.is_null()).then(|| unsafe { c_path(given.cluster, "cluster") }).transpose()?;
-        Ok(with(given.convert()?, cluster, hublog::Options::cluster))
+        // SAFETY: likewise.
+        let archive = (!given.archive.is_null()).then(|| unsafe { archive_url(given.archive) }).transpose()?;
+        let to = with(
+            given.convert()?,
+            archive.map(|url| Some(url).filter(|url| !url.is_empty())),
+            hublog::Options::archive,
+        );
+        Ok(with(to, cluster, hublog::Options::cluster))
     }
 
     fn convert(&self) -> Result<hublog::Options> {
@@ -119,6 +137,7 @@ impl Options {
         let to = with(to, max_age, To::max_age);
         let to = with(to, compress_after, To::compress_after);
         let to = with(to, self.max_bytes.unless(HUBLOG_NO_LIMIT), To::max_bytes);
+        let to = with(to, self.local_bytes.unless(HUBLOG_NO_LIMIT), To::local_bytes);
         let to = with(to, self.max_records.unless(HUBLOG_NO_LIMIT), To::max_records);
         Ok(with(to, self.timeout_ms.get().map(wait), To::timeout))
     }

@@ -28,6 +28,7 @@ export interface Arguments {
   text?: string;
   number?: number;
   flag?: boolean;
+  archive?: string;
   data?: Buffer;
   cursor?: string;
   metadata?: string[];

@@ -6,7 +6,7 @@ const { abortable, throwIfAborted } = require("./abort.js");
 const check = require("./checks.js");
 const { Connection } = require("./connection.js");
 const { Log } = require("./log.js");
-const { ABORTABLE, OPEN, REPAIR, WATCHED, parse } = require("./options.js");
+const { ABORTABLE, OPEN, REPAIR, RESTORE, WATCHED, parse } = require("./options.js");
 
 /** @type {typeof api.open} */
 async function open(path, givenOptions) {
@@ -45,6 +45,22 @@ function repairSync(path, options) {
   return new Connection().callSync("repair", { text: check.path(path, "path"), flag: parse(options, REPAIR).dryRun });
 }
 
+/** @type {typeof api.restore} */
+async function restore(archive, path, options) {
+  const places = { archive: check.text(archive, "archive"), text: check.path(path, "path") };
+  const { takeOver, onProgress, signal } = parse(options, { ...RESTORE, ...WATCHED });
+  throwIfAborted(signal);
+  const report = await abortable(new Connection().call("restore", { ...places, flag: takeOver }, onProgress), signal);
+  return { ...report, time: new Date(report.time) };
+}
+
+/** @type {typeof api.restoreSync} */
+function restoreSync(archive, path, options) {
+  const places = { archive: check.text(archive, "archive"), text: check.path(path, "path") };
+  const report = new Connection().callSync("restore", { ...places, flag: parse(options, RESTORE).takeOver });
+  return { ...report, time: new Date(report.time) };
+}
+
 /** @type {typeof api.resetClock} */
 async function resetClock(path, options) {
   const text = check.path(path, "path");
@@ -58,4 +74,4 @@ function resetClockSync(path) {
   return new Connection().callSync("resetClock", { text: check.path(path, "path") });
 }
 
-module.exports = { open, openSync, repair, repairSync, resetClock, resetClockSync };
+module.exports = { open, openSync, repair, repairSync, resetClock, resetClockSync, restore, restoreSync };

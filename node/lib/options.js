@@ -16,6 +16,8 @@ const NULLABLE = new Set([
   "maxBytes",
   "maxRecords",
   "compressAfterMs",
+  "archive",
+  "localBytes",
   "expectLast",
   "expect",
   "maxDeliveries",
@@ -67,6 +69,8 @@ const OPEN = {
   maxBytes: check.whole,
   maxRecords: check.whole,
   compressAfterMs: check.milliseconds,
+  archive: check.text,
+  localBytes: check.whole,
   readOnly: check.flag,
   create: check.flag,
   cluster: check.path,
@@ -76,6 +80,8 @@ const OPEN = {
 };
 /** @satisfies {Table<api.RepairOptions>} */
 const REPAIR = { dryRun: check.flag };
+/** @satisfies {Table<api.RestoreOptions>} */
+const RESTORE = { takeOver: check.flag };
 
 /** @satisfies {Table<api.MessageOptions>} */
 const MESSAGE = { id: check.text, headers: check.headers, unique: check.unique };
@@ -217,6 +223,7 @@ module.exports = {
   READ,
   REDRIVE,
   REPAIR,
+  RESTORE,
   ROUTED,
   RULE,
   SAVE,

@@ -15,11 +15,14 @@ pub struct OpenOptions {
     pub durability: Option<String>,
     pub sync_interval_ms: Option<f64>,
     pub segment_bytes: Option<f64>,
-    /// These four are negative for none.
+    /// These five are negative for none.
     pub max_age_ms: Option<f64>,
     pub max_bytes: Option<f64>,
     pub max_records: Option<f64>,
     pub compress_after_ms: Option<f64>,
+    pub local_bytes: Option<f64>,
+    /// A number for none.
+    pub archive: Option<Either<String, f64>>,
     pub read_only: Option<bool>,
     pub create: Option<bool>,
     pub replica: Option<bool>,
@@ -36,6 +39,11 @@ impl OpenOptions {
         options = with(options, self.segment_bytes.map(whole), Options::segment_bytes);
         options = with(options, self.max_age_ms.map(duration_or_none), Options::max_age);
         options = with(options, self.compress_after_ms.map(duration_or_none), Options::compress_after);
+        options = with(options, self.archive, |options, archive| match archive {
+            Either::A(url) => options.archive(Some(&url)),
+            Either::B(_) => options.archive(None),
+        });
+        options = with(options, self.local_bytes.map(whole_or_none), Options::local_bytes);
         options = with(options, self.max_bytes.map(whole_or_none), Options::max_bytes);
         options = with(options, self.max_records.map(whole_or_none), Options::max_records);
         options = with(options, self.write_path.map(|name| name.parse()).transpose()?, Options::write_path);
@@ -136,6 +144,7 @@ pub struct Arguments {
     pub options: Option<OpenOptions>,
     pub member: Option<MemberOptions>,
     pub life: Option<LifeOptions>,
+    pub archive: Option<String>,
     pub topic: Option<String>,
     pub group: Option<String>,
     pub timeout_ms: Option<f64>,

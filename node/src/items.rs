@@ -96,7 +96,7 @@ impl Item for Topic {
     }
 }
 
-fn since_1970(time: SystemTime) -> u64 {
+pub fn since_1970(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 

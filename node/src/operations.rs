@@ -3,7 +3,7 @@
 use hublog::event_loop::Need;
 use hublog::policy::has_records_between;
 use hublog::prefetch::Prefetcher;
-use hublog::{Cursor, Delete, Error, ErrorKind, Log, Progress, Query, Record, RepairMode, Result, Watch};
+use hublog::{Cursor, Delete, Error, ErrorKind, Log, Progress, Query, Record, RepairMode, RestoreMode, Result, Watch};
 
 use crate::arguments::{Arguments, QueryOptions, duration, whole, whole_or_none, with};
 use crate::chunk::Chunk;
@@ -63,6 +63,7 @@ pub fn plan(
         options,
         member,
         life,
+        archive,
         topic,
         group,
         timeout_ms: _,
@@ -76,6 +77,10 @@ pub fn plan(
     if name == "repair" {
         let mode = if flag == Some(true) { RepairMode::DryRun } else { RepairMode::Apply };
         return job(Alone, move || hublog::repair(text, mode, progress).map(reports::repair));
+    }
+    if let ("restore", Some(archive)) = (name, archive) {
+        let mode = if flag == Some(true) { RestoreMode::TakeOver } else { RestoreMode::Copy };
+        return job(Alone, move || hublog::restore(&archive, text, mode, progress).map(reports::restore));
     }
     if name == "resetClock" {
         return job(Alone, move || Ok(Value::object([("restamped", hublog::reset_clock(text)?.restamped.into())])));

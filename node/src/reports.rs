@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use hublog::{
-    BackupReport, Damage, Info, Metrics, PackReport, Page, Progress, RepairReport, Snapshot, SnapshotInfo, VerifyReport,
+    BackupReport, Damage, Info, Metrics, PackReport, Page, Progress, RepairReport, RestoreReport, Snapshot,
+    SnapshotInfo, VerifyReport,
 };
 
 use crate::chunk::Chunk;
+use crate::items::since_1970;
 use crate::value::Value;
 
 pub fn info(info: Info) -> Value {
-    let settings = info.settings;
+    let (settings, archive) = (info.settings, info.archive.as_ref());
     Value::object([
         ("path", info.path.as_path().into()),
         ("id", info.id.into()),
@@ -32,6 +34,11 @@ pub fn info(info: Info) -> Value {
         ("segments", info.segments.into()),
         ("diskBytes", info.disk_bytes.into()),
         ("node", info.node.into()),
+        ("archive", archive.map(|archive| archive.url.clone()).into()),
+        ("localBytes", settings.local_bytes.into()),
+        ("archivedOffset", archive.map(|archive| archive.next_offset).into()),
+        ("archiveBytes", archive.map(|archive| archive.size_bytes).into()),
+        ("archiveFailing", archive.is_some_and(|archive| archive.is_failing).into()),
     ])
 }
 
@@ -80,6 +87,15 @@ pub fn backup(report: BackupReport) -> Value {
         ("records", report.records.into()),
         ("bytes", report.bytes.into()),
         ("cursor", report.cursor.into()),
+    ])
+}
+
+pub fn restore(report: RestoreReport) -> Value {
+    Value::object([
+        ("records", report.records.into()),
+        ("bytes", report.bytes.into()),
+        ("cursor", report.cursor.into()),
+        ("time", since_1970(report.time).into()),
     ])
 }
 

@@ -28,13 +28,23 @@ import type {
   PageOptions,
   ReadOptions,
   RepairOptions,
+  RestoreOptions,
   SubscribeOptions,
   Timed,
   Topics,
   Watched,
 } from "./options.js";
 import type { Appended, LogRecord, MessageLike, Opening, Page, Reader, Subscription, SyncReader } from "./records.js";
-import type { BackupReport, ClockReport, Info, Metrics, PackReport, RepairReport, VerifyReport } from "./reports.js";
+import type {
+  BackupReport,
+  ClockReport,
+  Info,
+  Metrics,
+  PackReport,
+  RepairReport,
+  RestoreReport,
+  VerifyReport,
+} from "./reports.js";
 import type { Scheduled, ScheduleOptions } from "./schedule.js";
 import type { Snapshots } from "./snapshots.js";
 import type { ListOptions, State, Topic, TopicChange, TopicOptions, Watch, WatchOptions } from "./state.js";
@@ -49,6 +59,14 @@ export function openSync(path: string | URL, options?: OpenOptions): Log;
 /** Makes a damaged log usable again, keeping every record that still verifies. Nobody may have it open. */
 export function repair(path: string | URL, options?: RepairOptions & Watched): Promise<RepairReport>;
 export function repairSync(path: string | URL, options?: RepairOptions): RepairReport;
+
+/** Makes a log in a new or empty directory from an archive alone. If it is cut short, the same call goes on. */
+export function restore(
+  archive: string,
+  path: string | URL,
+  options?: RestoreOptions & Watched,
+): Promise<RestoreReport>;
+export function restoreSync(archive: string, path: string | URL, options?: RestoreOptions): RestoreReport;
 
 /**
  * Has a log believe this process's clock at once, and deletes what has expired by it. Records that are stamped in its

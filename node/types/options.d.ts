@@ -26,7 +26,7 @@ export interface Watched extends Abortable {
   onProgress?: (progress: Progress) => void;
 }
 
-/** The first seven are stored with the log and hold for every process. One that is left out keeps its stored value. */
+/** The first nine are stored with the log and hold for every process. One that is left out keeps its stored value. */
 export interface OpenOptions {
   /** A new log has `"sync"`. */
   durability?: Durability;
@@ -42,6 +42,10 @@ export interface OpenOptions {
   maxRecords?: number | null;
   /** Compresses sealed segments once they are this old. `null` never does. A new log has an hour. */
   compressAfterMs?: number | null;
+  /** Copies packed segments to object storage, at a URL such as `s3://bucket/prefix`. `null` brings them back. */
+  archive?: string | null;
+  /** With an archive, the oldest history leaves this disk while the directory is larger. `null` keeps it all. */
+  localBytes?: number | null;
   readOnly?: boolean;
   /** Whether a missing log is created, which is the default. */
   create?: boolean;
@@ -58,6 +62,11 @@ export interface OpenOptions {
 export interface RepairOptions {
   /** Only reports what a repair would do. */
   dryRun?: boolean;
+}
+
+export interface RestoreOptions {
+  /** Leaves the history in the archive, which becomes the new log's. The log that wrote it can add nothing more. */
+  takeOver?: boolean;
 }
 
 export interface MessageOptions {

@@ -31,6 +31,13 @@ export interface Info {
   diskBytes: number;
   /** The name of the node whose replica this is. `null` for a standalone log. */
   node: string | null;
+  archive: string | null;
+  localBytes: number | null;
+  /** The offset at which a restore would end. This and the next are `null` without an archive. */
+  archivedOffset: number | null;
+  archiveBytes: number | null;
+  /** This host's last attempt to work with the archive has failed. A warning has said why. */
+  archiveFailing: boolean;
 }
 
 /** What one handle has done since it was opened. */
@@ -50,6 +57,10 @@ export interface Metrics {
   /** Packed segments written, and their size. */
   packedSegments: number;
   packedBytes: number;
+  /** Requests made to the archive, and the bytes asked of it and sent to it. */
+  archiveRequests: number;
+  downloadedBytes: number;
+  uploadedBytes: number;
   /** Open now. */
   subscriptions: number;
   /** Mapped now. */
@@ -92,6 +103,17 @@ export interface BackupReport {
   bytes: number;
   /** The end of the copy. */
   cursor: Cursor;
+}
+
+/** How far a restored log goes. */
+export interface RestoreReport {
+  records: number;
+  /** The size of its segments in the archive. */
+  bytes: number;
+  /** Its end. Cursors up to here are valid in it, and later ones have diverged. */
+  cursor: Cursor;
+  /** The time of its last record, or change of a key. */
+  time: Date;
 }
 
 /** What `erase` or `compact` did on this node. */

@@ -40,7 +40,20 @@ from ._errors import (
 )
 from ._handler import Handler
 from ._message import Delete, Message, Put
-from ._native import ABORTED, Delivery, Log, Member, Reader, Record, Subscription, open, repair, reset_clock, token
+from ._native import (
+    ABORTED,
+    Delivery,
+    Log,
+    Member,
+    Reader,
+    Record,
+    Subscription,
+    open,
+    repair,
+    reset_clock,
+    restore,
+    token,
+)
 from ._projecting import Codec
 from ._projection import Projection
 from ._reports import (
@@ -57,6 +70,7 @@ from ._reports import (
     PackReport,
     Page,
     RepairReport,
+    RestoreReport,
     Rule,
     Scheduled,
     Snapshot,
@@ -116,6 +130,7 @@ __all__ = [
     "Reader",
     "Record",
     "RepairReport",
+    "RestoreReport",
     "Retention",
     "Rule",
     "Scheduled",
@@ -141,6 +156,7 @@ __all__ = [
     "open",
     "repair",
     "reset_clock",
+    "restore",
     "token",
 ]
 

@@ -29,6 +29,8 @@ class Options(TypedDict, total=False):
     max_bytes: int | None
     max_records: int | None
     compress_after: Duration | None
+    archive: str | None
+    local_bytes: int | None
     read_only: bool
     create: bool
     cluster: Directory | None

@@ -36,6 +36,7 @@ from ._reports import (
     PackReport,
     Page,
     RepairReport,
+    RestoreReport,
     Rule,
     Scheduled,
     Snapshot,
@@ -79,6 +80,7 @@ __all__ = [
     "open",
     "repair",
     "reset_clock",
+    "restore",
     "run_command",
     "seconds",
     "token",
@@ -100,6 +102,8 @@ def open(path: Directory, **options: Unpack[Options]) -> Log:
     - `segment_bytes`: the size at which a new file begins; 64 MiB by default.
     - `max_age`, `max_bytes`, `max_records`: when old records are dropped. `None` clears a limit.
     - `compress_after`: the age at which full segments are compressed; an hour by default, and `None` for never.
+    - `archive`: a URL such as "s3://bucket/prefix", to which packed segments are copied. `None` brings them back.
+    - `local_bytes`: with an archive, how much stays on this disk. `None` keeps all.
 
     These belong to the handle: `read_only`, `create`, `write_path`, `cluster`, and `timeout`, which is how long calls
     wait for the disk or another process (30 seconds by default). Durations are seconds or a `timedelta`. A worker
@@ -135,6 +139,15 @@ def repair(path: Directory, *, dry_run: bool = False, progress: Progress | None 
     """Makes a damaged log usable again, keeping every record that still verifies. No handle may have it open.
 
     With `dry_run` it only reports what would be lost. `progress(done_bytes, total_bytes)` is called now and then.
+    """
+
+def restore(
+    archive: str, path: Directory, *, take_over: bool = False, progress: Progress | None = None
+) -> RestoreReport:
+    """Makes a log in a new or empty directory from an archive alone, and says how far it goes.
+
+    It downloads all history, and the log has no archive. With `take_over` the history stays there, and the archive
+    becomes the new log's. If it is cut short, the same call goes on where it stopped.
     """
 
 @final

@@ -53,6 +53,14 @@ class Info:
     """The size of the directory's files, with indexes and reserved space."""
     node: str | None
     """The name of the node whose replica this is; `None` for a standalone log."""
+    archive: str | None
+    local_bytes: int | None
+    archived_offset: int | None
+    """The offset at which a restore would end; `None` without an archive."""
+    archive_bytes: int | None
+    """The size of the archive's objects."""
+    archive_failing: bool
+    """This host's last attempt to work with the archive has failed. A warning has said why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +151,19 @@ class BackupReport:
     bytes: int
     cursor: str
     """The end of the copy."""
+
+
+@dataclass(frozen=True, slots=True)
+class RestoreReport:
+    """How far a restored log goes."""
+
+    records: int
+    bytes: int
+    """The size of its segments in the archive."""
+    cursor: str
+    """Its end. Cursors up to here are valid in it, and later ones have diverged."""
+    time: datetime
+    """The time of its last record, or change of a key."""
 
 
 @dataclass(frozen=True, slots=True)

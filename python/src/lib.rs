@@ -34,7 +34,7 @@ mod _native {
     #[pymodule_export]
     use crate::blocking::sleeping::Wakeups;
     #[pymodule_export]
-    use crate::blocking::{Log, Reader, Subscription, open, repair, reset_clock};
+    use crate::blocking::{Log, Reader, Subscription, open, repair, reset_clock, restore};
     use crate::convert::Arg;
     use crate::convert::values::{self, Given};
     #[pymodule_export]

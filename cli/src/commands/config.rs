@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use hublog::{Durability, Options, Settings};
+use hublog::{ArchiveInfo, Durability, Log, Options, Settings};
 
 use super::LogDir;
 use crate::failure::Failure;
-use crate::output::{SettingsJson, Stdout, settings_rows, write_json_line};
+use crate::output::{ConfigJson, Stdout, settings_rows, write_json_line};
 use crate::values::{Limit, parse_count, parse_duration, parse_size};
 
 const AFTER_HELP: &str = "\
 Examples:
   hublog config events
   hublog config events --max-age 7d --max-bytes 10GiB --durability buffered
+  hublog config events --archive s3://bucket/events --local-bytes 20GiB
   hublog config events --max-age none";
 
 /// Show or change a log's settings
@@ -55,27 +56,39 @@ struct Changes {
     /// Compress sealed segments once they are this old (0s, 1h), or `none` for never
     #[arg(long, value_name = "DURATION", value_parser = Limit::parser(parse_duration))]
     compress_after: Option<Limit<Duration>>,
+    /// Copy packed segments to object storage (s3://BUCKET/PREFIX), or `none` to bring them back
+    #[arg(long, value_name = "URL")]
+    archive: Option<String>,
+    /// With an archive, keep about this much on this disk (20GiB), or `none` for all
+    #[arg(long, value_name = "SIZE", value_parser = Limit::parser(parse_size))]
+    local_bytes: Option<Limit<u64>>,
 }
 
 impl Config {
     pub fn run(self, stdout: &mut Stdout) -> Result<(), Failure> {
-        let settings = match &self.changes {
+        let (settings, archive) = match &self.changes {
             Some(changes) => self.apply(changes)?,
-            None => self.dir.open_to_read()?.settings()?,
+            None => stored(&self.dir.open_to_read()?)?,
         };
         if self.json {
-            return Ok(write_json_line(stdout, &SettingsJson::from(&settings))?);
+            return Ok(write_json_line(stdout, &ConfigJson::new(&settings, archive.as_ref()))?);
         }
-        Ok(stdout.table(&settings_rows(&settings))?)
+        Ok(stdout.table(&settings_rows(&settings, archive.as_ref()))?)
     }
 
-    fn apply(&self, changes: &Changes) -> Result<Settings, Failure> {
+    fn apply(&self, changes: &Changes) -> Result<Stored, Failure> {
         let log = self.dir.open_or_create(changes.options())?;
         log.apply_retention()?;
-        let settings = log.settings()?;
+        let settings = stored(&log)?;
         log.close()?;
         Ok(settings)
     }
+}
+
+type Stored = (Settings, Option<ArchiveInfo>);
+
+fn stored(log: &Log) -> hublog::Result<Stored> {
+    Ok((log.settings()?, log.archive()?))
 }
 
 impl Changes {
@@ -101,6 +114,12 @@ impl Changes {
         }
         if let Some(Limit(age)) = self.compress_after {
             options = options.compress_after(age);
+        }
+        if let Some(url) = self.archive.as_deref() {
+            options = options.archive(Some(url).filter(|url| !url.eq_ignore_ascii_case("none")));
+        }
+        if let Some(Limit(size_bytes)) = self.local_bytes {
+            options = options.local_bytes(size_bytes);
         }
         options
     }

@@ -14,7 +14,8 @@ Examples:
 /// Remove topics and keys from the log's files for good
 ///
 /// Every record with a matching topic goes whole, and every matching key with its history. It returns when the bytes
-/// have left this directory. Other nodes follow by themselves. Earlier backups and exports keep their copies.
+/// have left this directory and the archive. Other nodes follow by themselves. Earlier backups and exports keep their
+/// copies, and so does a bucket that keeps versions.
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 #[command(group = clap::ArgGroup::new("erased").args(["topic", "prefix", "key_prefix"]).required(true).multiple(true))]
@@ -47,7 +48,10 @@ impl Erase {
             let may_have_begun = !matches!(error.kind(), ErrorKind::InvalidArgument | ErrorKind::TooLarge);
             Failure::from(error).note_if_any(may_have_begun.then_some("Run the command again to finish the erasure."))
         })?;
+        let archive = log.archive()?;
         log.close()?;
-        Ok(stdout.line(&format!("Erased. {}", describe_packing(&report)))?)
+        stdout.line(&format!("Erased. {}", describe_packing(&report)))?;
+        let note = |url| format!("It has left the archive {url} too, unless that keeps versions of deleted objects.");
+        Ok(archive.into_iter().try_for_each(|archive| stdout.line(&note(archive.url)))?)
     }
 }

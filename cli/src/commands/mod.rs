@@ -15,6 +15,7 @@ mod info;
 mod log_dir;
 mod read;
 mod repair;
+mod restore;
 mod retention;
 mod schedule;
 mod start;
@@ -47,6 +48,7 @@ pub enum Command {
     Verify(verify::Verify),
     Repair(repair::Repair),
     Backup(backup::Backup),
+    Restore(restore::Restore),
     Export(export::Export),
     Import(import::Import),
     Bridge(Box<bridge::Bridge>),
@@ -76,6 +78,7 @@ impl Command {
             Self::Verify(command) => command.run(stdout),
             Self::Repair(command) => command.run(stdout),
             Self::Backup(command) => command.run(stdout),
+            Self::Restore(command) => command.run(stdout),
             Self::Export(command) => command.run(stdout),
             Self::Import(command) => command.run(stdout),
             Self::Bridge(command) => command.run(),

@@ -1,6 +1,7 @@
 //! `hublog verify`
 
 use std::io;
+use std::path::Path;
 
 use hublog::VerifyReport;
 use serde_json::json;
@@ -12,7 +13,8 @@ use crate::values::{format_count, format_size};
 
 /// Check every checksum, and list any damage
 ///
-/// The exit status is 3 if the log is damaged. Other programs can go on using the log meanwhile.
+/// The exit status is 3 if the log is damaged. Other programs can go on using the log meanwhile. All of an archive
+/// is downloaded and checked too.
 #[derive(clap::Args)]
 pub struct Verify {
     #[command(flatten)]
@@ -30,7 +32,12 @@ impl Verify {
         // The verdict stands even if the output pipe has closed.
         if !report.damage.is_empty() {
             let cause = format!("the log is damaged in {}", format_count(report.damage.len() as u64, "place"));
-            let remedy = if log.info().is_ok_and(|info| info.node.is_some()) {
+            let archive = log.archive().ok().flatten();
+            let is_archived = |path: &Path| archive.as_ref().is_some_and(|archive| path.starts_with(&archive.url));
+            let remedy = if report.damage.iter().all(|damage| is_archived(&damage.path)) {
+                "All of it is in the archive. Run this again, since the fault may be the network's. If it stays, put the \
+                 objects back from a copy of the bucket, or restore a backup."
+            } else if log.info().is_ok_and(|info| info.node.is_some()) {
                 "This is a replica. Replace its node with `hublog cluster remove` and `hublog cluster add`."
             } else {
                 "Restore a backup, or run `hublog repair` to see what mending it would drop."

@@ -21,11 +21,11 @@ pub use group::GroupJson;
 pub use group::write_groups;
 pub use item::{Item, ItemFormat};
 pub use loss::{base_warning, is_in_base};
-pub use packing::describe_packing;
+pub use packing::{describe_archive, describe_packing};
 pub use progress::Progress;
 pub use record::RecordFormat;
 pub use rule::{RuleJson, write_rule};
-pub use settings::{SettingsJson, settings_rows};
+pub use settings::{ConfigJson, SettingsJson, settings_rows};
 pub use stdout::Stdout;
 pub use tally::Tally;
 

@@ -1,11 +1,11 @@
 //! A log's stored settings, under the names of the options that change them.
 
-use hublog::Settings;
+use hublog::{ArchiveInfo, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::values::{Seconds, format_duration, format_limit, format_size};
 
-pub fn settings_rows(settings: &Settings) -> [(&'static str, String); 7] {
+pub fn settings_rows(settings: &Settings, archive: Option<&ArchiveInfo>) -> [(&'static str, String); 9] {
     [
         ("durability", settings.durability.to_string()),
         ("sync-interval", format_duration(settings.sync_interval)),
@@ -14,9 +14,27 @@ pub fn settings_rows(settings: &Settings) -> [(&'static str, String); 7] {
         ("max-bytes", format_limit(settings.max_bytes.map(format_size))),
         ("max-records", format_limit(settings.max_records.map(|count| count.to_string()))),
         ("compress-after", format_limit(settings.compress_after.map(format_duration))),
+        ("archive", format_limit(archive.map(|archive| archive.url.clone()))),
+        ("local-bytes", format_limit(settings.local_bytes.map(format_size))),
     ]
 }
 
+#[derive(Serialize)]
+pub struct ConfigJson {
+    #[serde(flatten)]
+    portable: SettingsJson,
+    archive: Option<String>,
+    local_bytes: Option<u64>,
+}
+
+impl ConfigJson {
+    pub fn new(settings: &Settings, archive: Option<&ArchiveInfo>) -> Self {
+        let archive = archive.map(|archive| archive.url.clone());
+        Self { portable: settings.into(), archive, local_bytes: settings.local_bytes }
+    }
+}
+
+/// Those that an export has. An archive belongs to one log.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SettingsJson {

@@ -16,6 +16,7 @@ fn settings_are_stored_kept_when_left_out_and_cleared_by_none() {
     let mut expected = json!({
         "durability": "buffered", "sync_interval": 1.5, "segment_bytes": 2_000_000,
         "max_age": 604_800.0, "max_bytes": 10_u64 << 30, "max_records": 1_000_000, "compress_after": 0.0,
+        "archive": null, "local_bytes": null,
     });
     assert_eq!(settings(&sandbox), expected);
     assert_has(&sandbox.run("config log").success(), &["durability      buffered", "7d", "10 GiB"]);

@@ -2,7 +2,7 @@ use std::fs;
 
 use crate::sandbox::{Sandbox, assert_has, repository};
 
-const COMMANDS: [&str; 16] = [
+const COMMANDS: [&str; 17] = [
     "export",
     "import",
     "append",
@@ -14,6 +14,7 @@ const COMMANDS: [&str; 16] = [
     "verify",
     "repair",
     "backup",
+    "restore",
     "retention",
     "compact",
     "erase",

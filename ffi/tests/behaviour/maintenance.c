@@ -79,7 +79,38 @@ static void a_takeover_reaches_the_diagnostics_callback(void) {
     CHECK(strstr(text, "1 took over the write lock"));
 }
 
+static void a_log_is_restored_from_its_archive(void) {
+    char here[2048], url[4096];
+    hublog_options_t options = {.size = sizeof options, .archive = url, .local_bytes = hublog_number(65536)};
+    hublog_log_t *log;
+    hublog_info_t *info;
+    hublog_report_t *report;
+    bool restored = false;
+    CHECK(getcwd(here, sizeof here));
+    snprintf(url, sizeof url, "file://%s/archive", here);
+    OK(hublog_open("log", &options, &log));
+    append(log, "a", "1");
+    OK(hublog_compact(log, NULL));
+    OK(hublog_info(log, &info));
+    CHECK(strcmp(info->archive, url) == 0 && info->local_bytes == 65536 && !info->archive_failing);
+    CHECK(info->archived_offset > 0 && info->archive_bytes > 0);
+    hublog_info_free(info);
+    hublog_free(log);
+
+    GIVES(HUBLOG_ERROR_INVALID_ARGUMENT, hublog_restore(NULL, "heir", true, NULL, NULL, &report));
+    OK(hublog_restore(url, "heir", true, note_progress, &restored, &report));
+    CHECK(restored && report->records == 1 && report->time_us > 0 && report->cursor.text[0]);
+    hublog_report_free(report);
+    options = (hublog_options_t){.size = sizeof options, .archive = ""};
+    OK(hublog_open("heir", &options, &log));
+    OK(hublog_info(log, &info));
+    CHECK(info->records == 1 && !info->archive && info->local_bytes == HUBLOG_NO_LIMIT);
+    hublog_info_free(info);
+    hublog_free(log);
+}
+
 void test_maintenance(void) {
+    RUN(a_log_is_restored_from_its_archive);
     RUN(damage_is_reported_with_its_place_and_then_repaired);
     RUN(a_takeover_reaches_the_diagnostics_callback);
 }

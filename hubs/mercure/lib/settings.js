@@ -23,6 +23,8 @@ export const USAGE = `usage: MERCURE_JWT_KEY=KEY node server.js --dir DIR --port
   --no-subscriptions        no subscription events and no subscription API
   --max-age SECONDS         drop updates older than this; stored with the log
   --max-bytes N             drop the oldest updates while the log is larger; stored with the log
+  --archive URL             copy old updates to object storage, such as s3://BUCKET/PREFIX; stored with the log
+  --local-bytes N           with an archive, how much stays on this disk; stored with the log
   --max-body-bytes N        the largest publication (1048576)
   --max-streams N           the most subscribers for each worker (50000)
   --heartbeat SECONDS       the longest silence on a stream (15)
@@ -50,6 +52,8 @@ const OPTIONS = /** @type {const} */ ({
   "no-subscriptions": { type: "boolean", default: false },
   "max-age": { type: "string" },
   "max-bytes": { type: "string" },
+  archive: { type: "string" },
+  "local-bytes": { type: "string" },
   "max-body-bytes": { type: "string", default: "1048576" },
   "max-streams": { type: "string", default: "50000" },
   heartbeat: { type: "string", default: "15" },
@@ -119,6 +123,7 @@ function keyFrom(environment, role) {
 export function parseSettings(args, environment) {
   const { values } = parseArgs({ args: [...flagsFrom(environment), ...args], options: OPTIONS });
   const { dir, port, host, "max-age": maxAge, "max-bytes": maxBytes, "public-url": publicUrl } = values;
+  const { "local-bytes": localBytes } = values;
   if (!dir || port === undefined) throw new Error("--dir and --port are needed");
   // Node would take an empty host for every address.
   if (host === "") throw new Error("--host cannot be empty");
@@ -142,6 +147,8 @@ export function parseSettings(args, environment) {
     tracksSubscriptions: !values["no-subscriptions"],
     maxAgeMs: maxAge === undefined ? undefined : milliseconds("max-age", maxAge, 36_500 * DAY_SECONDS),
     maxBytes: maxBytes === undefined ? undefined : wholeNumber("max-bytes", maxBytes, 1),
+    archive: values.archive,
+    localBytes: localBytes === undefined ? undefined : wholeNumber("local-bytes", localBytes, 64 << 10),
     maxBodyBytes: wholeNumber("max-body-bytes", values["max-body-bytes"], 1, 32 << 20),
     maxStreams: wholeNumber("max-streams", values["max-streams"], 1),
     heartbeatMs: milliseconds("heartbeat", values.heartbeat),

@@ -15,8 +15,8 @@ const LOG_TIMEOUT_MS = 10_000;
  * @param {Settings} settings
  * @param {AbortSignal} signal
  */
-async function openLog({ dir, cluster, maxAgeMs, maxBytes }, signal) {
-  const options = { cluster, maxAgeMs, maxBytes, timeoutMs: LOG_TIMEOUT_MS };
+async function openLog({ dir, cluster, maxAgeMs, maxBytes, archive, localBytes }, signal) {
+  const options = { cluster, maxAgeMs, maxBytes, archive, localBytes, timeoutMs: LOG_TIMEOUT_MS };
   for (;;) {
     try {
       return await open(dir, { ...options, signal });

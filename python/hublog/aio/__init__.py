@@ -10,7 +10,7 @@ Cancelling a read skips no record. A cancelled append may still be written.
 """
 
 from ._handler import Handler
-from ._log import Log, open, repair, reset_clock
+from ._log import Log, open, repair, reset_clock, restore
 from ._member import Delivery, Member
 from ._opening import Opening, OpeningReader
 from ._projection import Projection
@@ -40,4 +40,5 @@ __all__ = [
     "open",
     "repair",
     "reset_clock",
+    "restore",
 ]

@@ -24,6 +24,7 @@ from .._reports import (
     PackReport,
     Page,
     RepairReport,
+    RestoreReport,
     Scheduled,
     Topic,
     TopicChange,
@@ -61,6 +62,13 @@ def open(path: Directory, **options: Unpack[Options]) -> Opening[Log]:
 async def repair(path: Directory, *, dry_run: bool = False, progress: Progress | None = None) -> RepairReport:
     """Makes a damaged log usable again, as `hublog.repair` does."""
     return await on_thread(lambda step: _native.repair(path, dry_run=dry_run, progress=step), progress)
+
+
+async def restore(
+    archive: str, path: Directory, *, take_over: bool = False, progress: Progress | None = None
+) -> RestoreReport:
+    """Makes a log from an archive alone, as `hublog.restore` does."""
+    return await on_thread(lambda step: _native.restore(archive, path, take_over=take_over, progress=step), progress)
 
 
 async def reset_clock(path: Directory) -> ClockReport:

@@ -13,6 +13,6 @@ mod subscription;
 pub mod waiting;
 
 pub use log::Log;
-pub use opening::{open, repair, reset_clock};
+pub use opening::{open, repair, reset_clock, restore};
 pub use reader::Reader;
 pub use subscription::{DEFAULT_BATCH_RECORDS, MAX_BATCH_BYTES, Subscription};

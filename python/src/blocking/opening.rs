@@ -1,6 +1,6 @@
 //! The functions that take a directory.
 
-use hublog::RepairMode;
+use hublog::{RepairMode, RestoreMode};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -17,6 +17,8 @@ use crate::convert::{self, Arg, values};
 /// - `segment_bytes`: the size at which a new file begins; 64 MiB by default.
 /// - `max_age`, `max_bytes`, `max_records`: when old records are dropped. `None` clears a limit.
 /// - `compress_after`: the age at which full segments are compressed; an hour by default, and `None` for never.
+/// - `archive`: a URL such as "s3://bucket/prefix", to which packed segments are copied. `None` brings them back.
+/// - `local_bytes`: with an archive, how much stays on this disk. `None` keeps all.
 ///
 /// These belong to the handle: `read_only`, `create`, `write_path`, `cluster`, and `timeout`, which is how long calls
 /// wait for the disk or another process (30 seconds by default). Durations are seconds or a `timedelta`. A worker
@@ -42,6 +44,26 @@ pub fn repair<'py>(
     let path = values::path("path", path)?;
     let mode = if values::flag("dry_run", dry_run)? { RepairMode::DryRun } else { RepairMode::Apply };
     reports::repaired(py, waiting::with_progress(py, progress, move |step| hublog::repair(path, mode, step))?)
+}
+
+/// Makes a log in a new or empty directory from an archive alone, and says how far it goes.
+///
+/// It downloads all history, and the log has no archive. With `take_over` the history stays there, and the archive
+/// becomes the new log's. If it is cut short, the same call goes on where it stopped.
+#[pyfunction]
+#[pyo3(signature = (archive, path, *, take_over=None, progress=None))]
+#[pyo3(text_signature = "(archive, path, *, take_over=False, progress=None)")]
+pub fn restore<'py>(
+    py: Python<'py>,
+    archive: Arg<'_, '_>,
+    path: Arg<'_, '_>,
+    take_over: Option<Arg<'_, '_>>,
+    progress: Option<Arg<'_, '_>>,
+) -> Report<'py> {
+    let (archive, path) = (values::text("archive", archive)?.to_owned(), values::path("path", path)?);
+    let mode = if values::flag("take_over", take_over)? { RestoreMode::TakeOver } else { RestoreMode::Copy };
+    let report = waiting::with_progress(py, progress, move |step| hublog::restore(&archive, path, mode, step))?;
+    reports::restored(py, report)
 }
 
 /// Has a log believe this process's clock at once, whether that is ahead of the log's time or behind it.

@@ -13,6 +13,8 @@ const NAMES: &[&str] = &[
     "max_bytes",
     "max_records",
     "compress_after",
+    "archive",
+    "local_bytes",
     "read_only",
     "create",
     "cluster",
@@ -33,6 +35,8 @@ pub fn options(py: Python<'_>, given: Option<&Bound<'_, PyDict>>) -> PyResult<(O
             ("max_bytes", limit) => options.max_bytes(limit.map(|limit| count(name, limit)).transpose()?),
             ("max_records", limit) => options.max_records(limit.map(|limit| count(name, limit)).transpose()?),
             ("compress_after", age) => options.compress_after(age.map(|age| duration(name, age)).transpose()?),
+            ("archive", url) => options.archive(url.map(|url| text(name, url)).transpose()?),
+            ("local_bytes", limit) => options.local_bytes(limit.map(|limit| count(name, limit)).transpose()?),
             (_, None) => options,
             ("durability", Some(value)) => {
                 let mode = text(name, value)?;

@@ -1,6 +1,6 @@
 //! Fills in the dataclasses of `hublog._reports`.
 
-use hublog::{BackupReport, Damage, End, Info, Metrics, Page, RepairReport, VerifyReport};
+use hublog::{BackupReport, Damage, End, Info, Metrics, Page, RepairReport, RestoreReport, VerifyReport};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
@@ -56,6 +56,11 @@ pub fn info(py: Python<'_>, info: Info) -> Report<'_> {
             segments: info.segments,
             disk_bytes: info.disk_bytes,
             node: info.node,
+            archive: info.archive.as_ref().map(|archive| &archive.url),
+            local_bytes: info.settings.local_bytes,
+            archived_offset: info.archive.as_ref().map(|archive| archive.next_offset),
+            archive_bytes: info.archive.as_ref().map(|archive| archive.size_bytes),
+            archive_failing: info.archive.as_ref().is_some_and(|archive| archive.is_failing),
         }
     )
 }
@@ -96,6 +101,11 @@ pub fn backed_up(py: Python<'_>, report: BackupReport) -> Report<'_> {
             cursor: report.cursor.to_string(),
         }
     )
+}
+
+pub fn restored(py: Python<'_>, report: RestoreReport) -> Report<'_> {
+    let RestoreReport { records, bytes, cursor, time, .. } = report;
+    report!(py, RestoreReport { records: records, bytes: bytes, cursor: cursor.to_string(), time: time })
 }
 
 fn damage<'py>(py: Python<'py>, found: &[Damage]) -> PyResult<Vec<Bound<'py, PyAny>>> {

@@ -199,6 +199,7 @@ impl<'a> Importer<'a> {
 
 /// A batch never spans segments and retention frees whole ones, so a small log needs small batches.
 fn batch_bytes(settings: &Settings) -> usize {
-    let share_of_limit = settings.max_bytes.map_or(u64::MAX, |limit| limit / 32);
+    let share_of_limit =
+        settings.max_bytes.into_iter().chain(settings.local_bytes).min().map_or(u64::MAX, |limit| limit / 32);
     share_of_limit.min(settings.segment_bytes / 2).clamp(2 << 10, MAX_BATCH_BYTES) as usize
 }

@@ -94,6 +94,11 @@ impl Page {
         self.single("records", "Retained records.", info.records);
         self.single("segments", "Segment files.", info.segments);
         self.single("disk_bytes", "The size of the directory.", info.disk_bytes);
+        if let Some(archive) = info.archive {
+            self.single("archived_offset", "The offset at which a restore would end.", archive.next_offset);
+            self.single("archive_bytes", "The size of the archive's objects.", archive.size_bytes);
+            self.single("archive_failing", "1 if this host's last work with it failed.", archive.is_failing.into());
+        }
         Ok(())
     }
 
@@ -101,6 +106,9 @@ impl Page {
         let (metrics, (total, buckets)) = (log.metrics()?, log.sync_times()?);
         self.single("packed_segments_total", "Packed segments that this process has written.", metrics.packed_segments);
         self.single("packed_bytes_total", "Their size.", metrics.packed_bytes);
+        self.single("archive_requests_total", "This process's requests to the archive.", metrics.archive_requests);
+        self.single("downloaded_bytes_total", "The bytes that it has asked of the archive.", metrics.downloaded_bytes);
+        self.single("uploaded_bytes_total", "The bytes that it has sent there.", metrics.uploaded_bytes);
         let (damaged, mended, scrubbed_bytes) = log.healing()?;
         self.single("damaged_files", "Files that are known to be damaged, up to five.", damaged.len() as u64);
         self.single("mended_files_total", "Damaged files that this process has seen become sound.", mended);

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hublog::Log;
 use hublog_http::{Kind, Refusal, Request, Response, Review, SSE_HEADERS, Wire, append};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
@@ -156,7 +157,10 @@ async fn route(link: &Link, request: &Parts, body: Incoming) -> Result<Reply, Re
 fn health(link: &Link) -> Response {
     let health =
         if link.worker.is_stopping() { Err("the server is stopping".into()) } else { link.worker.shared.node.health() };
-    let (status, line) = health.map_or_else(|reason| (503, reason), |()| (200, "ok".into()));
+    // Every node has the same archive, so another would serve no better.
+    let has_failing_archive = || link.worker.shared.node.log().is_some_and(Log::has_failing_archive);
+    let fine = || if has_failing_archive() { "ok, but the archive is failing" } else { "ok" };
+    let (status, line) = health.map_or_else(|reason| (503, reason), |()| (200, fine().into()));
     text(status, "text/plain; charset=utf-8", line + "\n").with("cache-control", "no-store")
 }
 

@@ -42,7 +42,7 @@ const optional = (value, format) => (value == null ? null : format(value));
 
 /** @param {Overview} overview */
 function summary({ log, rules, rule_count, clients, history, problem, version }) {
-  const limit = log.max_bytes;
+  const limit = log.local_bytes ?? log.max_bytes;
   const disk = card(
     "Disk",
     h("p", { class: "figure" }, size(log.disk_bytes), limit != null && h("small", {}, ` of ${size(limit)}`)),
@@ -51,6 +51,10 @@ function summary({ log, rules, rule_count, clients, history, problem, version })
       Segments: count(log.segments),
       "Compressed after": optional(log.compress_after, duration) ?? "never",
       Durability: log.durability,
+      ...(log.archive != null && {
+        Archive: [name(log.archive), " ", log.archive_failing && badge("failing", "bad")],
+        Archived: [optional(log.archive_bytes, size), ", up to offset ", count(log.archived_offset)],
+      }),
     }),
   );
   const retention = card(

@@ -96,6 +96,11 @@ export interface Overview {
     max_age: number | null;
     max_records: number | null;
     compress_after: number | null;
+    archive: string | null;
+    local_bytes: number | null;
+    archived_offset: number | null;
+    archive_bytes: number | null;
+    archive_failing: boolean;
   };
   rules: Rule[];
   rule_count: number;
