@@ -65,6 +65,7 @@ stage_websub() { bash hubs/websub/check.sh; }
 stage_node() { bash node/check.sh; }
 stage_mercure() { browser && bash hubs/mercure/check.sh; }
 stage_server() { browser && bash tests/server/check.sh; }
+stage_archive() { bash tests/archive/check.sh; }
 stage_c() { bash ffi/check.sh; }
 stage_mixed() { bash tests/mixed-languages.sh; }
 stage_install() { bash tests/install-check.sh; }
@@ -82,7 +83,7 @@ stage_platforms() {
 }
 
 building=(lint benches)
-testing=(rust portable python websub node mercure server c mixed)
+testing=(rust portable python websub node mercure server archive c mixed)
 # They build the product several times over, or install large tools.
 only_by_name=(install platforms upgrade bundlers kafka)
 
