@@ -183,6 +183,24 @@ CALL(apply_retention) { return ok(hublog_apply_retention(held.log)); }
 CALL(verify) { OWNED(report, 1, hublog_verify, held.log, NULL, NULL); }
 CALL(backup) { OWNED(report, 1, hublog_backup, held.log, spare(name), NULL, NULL); }
 
+static const char *archive_url(hublog_slice_t name) {
+    static char url[PATH_MAX];
+    snprintf(url, sizeof url, "file://%s/%s.archive", held.spare, name.ptr);
+    return url;
+}
+
+CALL(archive) {
+    hublog_options_t options = {.size = sizeof options, .archive = archive_url(name)};
+    hublog_log_t *log;
+    ok(hublog_open(spare(numbered(name, 0)), &options, &log));
+    ok(hublog_append(log, TEXT("jobs"), probe->data, &offset));
+    ok(hublog_compact(log, NULL));
+    ok(hublog_close(log));
+    hublog_free(log);
+    return 1;
+}
+CALL(restore) { OWNED(report, 1, hublog_restore, archive_url(name), spare(name), false, NULL, NULL); }
+
 static size_t append(const hublog_message_t *message) { return ok(hublog_append_message(held.log, message, &offset)); }
 
 static size_t append_batch(const probe_t *probe, hublog_slice_t name, bool unique) {

@@ -12,6 +12,8 @@ import {
   repairSync,
   resetClock,
   resetClockSync,
+  restore,
+  restoreSync,
 } from "../../node/index.mjs";
 
 const headers = { type: "earthquake", source: "usgs" };
@@ -105,6 +107,7 @@ export function unopened({ path, spare }) {
 
 export function reads(log, { spare }) {
   const { state, snapshots } = log;
+  const archive = (name) => `file://${spare}/${name}.archive`;
   const thousand = ({ offset }) => ({ start: offset, limit: 1000 });
   return {
     nothing: () => null,
@@ -159,6 +162,24 @@ export function reads(log, { spare }) {
     "apply-retention": [() => log.applyRetention(), () => log.applyRetentionSync()],
     verify: [() => log.verify(), () => log.verifySync()],
     backup: [(_, name) => log.backup(join(spare, name)), (_, name) => log.backupSync(join(spare, name))],
+    archive: [
+      async ({ data }, name) => {
+        const other = await open(join(spare, `${name}.log`), { archive: archive(name) });
+        await other.append("jobs", data);
+        await other.compact();
+        await other.close();
+      },
+      ({ data }, name) => {
+        const other = openSync(join(spare, `${name}.log`), { archive: archive(name) });
+        other.appendSync("jobs", data);
+        other.compactSync();
+        other.closeSync();
+      },
+    ],
+    restore: [
+      (_, name) => restore(archive(name), join(spare, name)),
+      (_, name) => restoreSync(archive(name), join(spare, name)),
+    ],
   };
 }
 

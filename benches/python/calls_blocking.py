@@ -141,7 +141,14 @@ def lives(log: Log) -> Calls:
 
 
 def following(log: Log, subscription: Subscription, watch: Watch[Any]) -> Calls:
+    def archive(probe: Probe, name: str) -> None:
+        with hublog.open(SPARE / f"{name}.log", archive=f"file://{SPARE}/{name}.archive") as other:
+            other.append("jobs", probe.data)
+            other.compact()
+
     return {
+        "archive": archive,
+        "restore": lambda _, name: hublog.restore(f"file://{SPARE}/{name}.archive", SPARE / name),
         "subscription-idle": lambda _, __: subscription.next(0),
         "subscription-position": lambda _, __: (subscription.cursor, subscription.caught_up),
         "subscription-next": lambda probe, _: log.append("jobs", probe.data) and subscription.next(PATIENCE),

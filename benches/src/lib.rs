@@ -6,6 +6,7 @@ mod corpus;
 pub mod directory;
 mod fanout;
 mod footprint;
+mod minio;
 mod page_cache;
 mod redis;
 pub mod report;

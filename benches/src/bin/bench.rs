@@ -20,7 +20,7 @@ struct Arguments {
     #[arg(long)]
     quick: bool,
     /// Measure only these rows or groups: buffered, untouched, writers, latency, wake, synced, read, segments, heap,
-    /// state, topics, life, work, budgets, calls, paths, cluster, curve, fanout, kafka, mercure, node, python
+    /// state, topics, life, archive, work, budgets, calls, paths, cluster, curve, fanout, kafka, mercure, node, python
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     only: Vec<String>,
     /// Also write the rows, with every trial's figure, to this file

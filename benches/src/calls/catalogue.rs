@@ -118,6 +118,9 @@ const WHOLE_LOG: &[Call] = &[
     call("backup", "Copies it to the same disk."),
     call("export", "Writes it to a file of JSON Lines.").not_in(LIBRARIES),
     call("import", "Makes a new log of that file.").needs("export").not_in(LIBRARIES),
+    call("archive", "Creates another log with an archive in a directory, appends a record, compacts and closes.")
+        .not_in(&[Asyncio]),
+    call("restore", "Makes a new log of that archive.").needs("archive").not_in(&[Asyncio]),
 ];
 
 const APPENDS: &[Call] = &[

@@ -18,6 +18,12 @@ pub struct Places {
     pub probes: PathBuf,
 }
 
+impl Places {
+    pub fn archive(&self, name: &str) -> String {
+        format!("file://{}/{name}.archive", self.spare.display())
+    }
+}
+
 pub struct Trial {
     pub elapsed: Duration,
     /// How many records or items the last call came back with.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use hublog::{
     Batch, ChangeKind, Conditions, Delete, Delivery, Durability, Entry, Erasure, Expiry, JoinOptions, Keep, Listing,
-    Log, Member, Message, Options, Put, Query, Record, RepairMode, Scope, Start, Subscription, Watch, When,
+    Log, Member, Message, Options, Put, Query, Record, RepairMode, RestoreMode, Scope, Start, Subscription, Watch,
+    When,
 };
 
 use super::catalogue::Hold;
@@ -100,6 +101,15 @@ const ON_LOG: &[NamedCall<Held>] = &[
     ("apply-retention", |held, _, _| one(held.log.apply_retention())),
     ("verify", |held, _, _| one(held.log.verify(|_| ()))),
     ("backup", |held, _, name| one(held.log.backup(held.places.spare.join(name), |_| ()))),
+    ("archive", |held, probe, name| {
+        let log = Options::new()
+            .archive(Some(&held.places.archive(name)))
+            .open(held.places.spare.join(format!("{name}.log")))?;
+        one(log.append("jobs", &probe.data).and_then(|_| log.compact()).and_then(|_| log.close()))
+    }),
+    ("restore", |held, _, name| {
+        one(hublog::restore(&held.places.archive(name), held.places.spare.join(name), RestoreMode::Copy, |_| ()))
+    }),
     ("append", |held, probe, _| one(held.log.append("jobs", &probe.data))),
     ("append-message", |held, probe, name| one(held.log.append_message(&message(probe, name)))),
     ("append-unique", |held, probe, name| one(held.log.append_with(&message(probe, name), unique()))),

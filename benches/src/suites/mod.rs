@@ -1,5 +1,6 @@
 //! The measurements, in the order in which they run.
 
+mod archive;
 pub(crate) mod budgets;
 mod buffered;
 mod calls;
@@ -70,7 +71,7 @@ pub struct Suite {
     pub measure: fn(&Run) -> Result<Vec<Row>>,
 }
 
-pub const SUITES: [Suite; 30] = [
+pub const SUITES: [Suite; 31] = [
     buffered::SUITE,
     untouched::SUITE,
     writers::SUITE,
@@ -88,6 +89,7 @@ pub const SUITES: [Suite; 30] = [
     life::expiry::SUITE,
     life::ended::SUITE,
     life::erase::SUITE,
+    archive::SUITE,
     work::members::SUITE,
     work::waiting::SUITE,
     work::lateness::SUITE,
