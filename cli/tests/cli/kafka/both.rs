@@ -1,9 +1,14 @@
 //! Both directions at once.
 
-use hublog::Message;
+use std::thread;
+use std::time::Duration;
 
-use super::bridge::{Bridge, await_records, await_sent, data, open, records};
+use hublog::Message;
+use rustix::process::Signal;
+
+use super::bridge::{Bridge, await_records, await_sent, data, open, records, sent_until};
 use super::broker::{Kafka, keyed};
+use crate::process::wait_until;
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -31,6 +36,62 @@ fn two_hubs_that_share_a_topic_get_each_record_once() {
     }
     logs.iter().for_each(|log| drop(await_records(log, 5)));
     assert_eq!(kafka.values(), ["from a", "from b", "derived", "last of a", "last of b"]);
+}
+
+#[test]
+fn a_restored_backup_takes_back_from_kafka_the_own_records_that_it_lacks() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::any(1));
+    let log = open(&sandbox, "log");
+    log.append("t", "in the backup").unwrap();
+    sandbox.run("backup log restored").success();
+    let _outbound = Bridge::start(&sandbox, &kafka, "log to-kafka");
+    await_sent(&log, &kafka, log.append("t", "after it").unwrap());
+    kafka.produce([keyed(0, "t", "last")]);
+    let (restored, _inbound) = (open(&sandbox, "restored"), Bridge::start(&sandbox, &kafka, "restored from-kafka"));
+    wait_until(|| data(&records(&restored)).contains(&"last"));
+    assert_eq!(data(&records(&restored)), ["in the backup", "after it", "last"]);
+}
+
+#[test]
+fn idle_bridges_get_past_other_topics_and_then_write_nothing() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::any(1));
+    let log = open(&sandbox, "log");
+    let unselected = log.append("other", "").unwrap();
+    let _bridges = ["log to-kafka --topic t", "log from-kafka"].map(|it| Bridge::start(&sandbox, &kafka, it));
+    await_sent(&log, &kafka, unselected);
+    wait_until(|| {
+        let end = log.next_offset().unwrap();
+        // Longer than the time between renewals, and between saves.
+        thread::sleep(Duration::from_secs(11));
+        log.next_offset().unwrap() == end
+    });
+    // The keys that follow the position are no records, so dropping them leaves no gap.
+    log.trim(log.next_offset().unwrap()).unwrap();
+    assert!(log.floor().unwrap() <= sent_until(&log, &kafka));
+}
+
+#[test]
+fn a_standby_takes_over_from_a_frozen_bridge_but_not_from_an_idle_one() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::any(1));
+    let log = open(&sandbox, "log");
+    let start = |arguments, phrase| {
+        let bridge = Bridge::start(&sandbox, &kafka, arguments);
+        bridge.await_saying(phrase);
+        bridge
+    };
+    open(&sandbox, "idle");
+    let (_idle, patient) = (start("idle to-kafka", "sending"), start("idle to-kafka", "standing by"));
+    let frozen = start("log from-kafka", "following");
+    frozen.signal(Signal::STOP);
+    let standby = start("log from-kafka", "standing by");
+    kafka.produce([keyed(0, "t", "a")]);
+    await_records(&log, 1);
+    frozen.signal(Signal::CONT);
+    frozen.await_saying("standing by");
+    assert!(standby.stop().contains("has not renewed its lease"));
+    assert!(!patient.stop().contains("has not renewed"));
+    kafka.produce([keyed(0, "t", "b")]);
+    assert_eq!(data(&await_records(&log, 2)), ["a", "b"]);
 }
 
 #[test]

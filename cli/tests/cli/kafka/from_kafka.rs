@@ -316,3 +316,14 @@ fn a_wrong_topic_partition_or_selection_ends_it_at_once() {
     kafka.topic = "typo".into();
     Bridge::start(&sandbox, &kafka, "log from-kafka").await_exit(6, &["no topic \"typo\""]);
 }
+
+#[test]
+fn it_says_so_when_a_partition_has_records_that_do_not_come() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::mock(1, 1));
+    kafka.produce(words("a b"));
+    kafka.cluster().request_errors(RDKafkaApiKey::Fetch, &[RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR; 10_000]);
+    let (log, bridge) = (open(&sandbox, "log"), Bridge::start(&sandbox, &kafka, "log from-kafka"));
+    bridge.await_saying("partition 0 ends at 2, but Kafka sends nothing from offset 0 on");
+    kafka.cluster().clear_request_errors(RDKafkaApiKey::Fetch);
+    assert_eq!(data(&await_records(&log, 2)), ["a", "b"]);
+}

@@ -1,4 +1,5 @@
-//! Stands in front of a mock broker, and adds what that lacks: TLS, SASL PLAIN and a limit on a batch's size.
+//! Stands in front of a mock broker, and adds what that lacks: TLS, SASL PLAIN, a limit on a batch's size, and
+//! whatever a test edits in.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -22,7 +23,12 @@ pub struct Rules {
     /// As PLAIN sends them.
     pub credentials: Option<&'static [u8]>,
     pub max_batch_bytes: Option<usize>,
+    pub edit_request: Option<Edit>,
+    pub edit_answer: Option<Edit>,
 }
+
+/// Is given the kind of the request.
+pub type Edit = Box<dyn Fn(u8, &mut Vec<u8>) + Sync>;
 
 /// Runs a test in which the gateway is the only way to the broker.
 pub fn with_gateway(mut kafka: Kafka, rules: &Rules, test: impl FnOnce(&Kafka) + Send) {
@@ -79,8 +85,11 @@ fn relay(mut client: impl Read + Write, kafka: &Kafka, broker: &str, rules: &Rul
                     let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
                     kafka.cluster().request_errors(RDKafkaApiKey::Produce, &[refusal]);
                 }
+                let mut request = request.clone();
+                rules.edit_request.iter().for_each(|edit| edit(kind, &mut request));
                 write_frame(&mut broker, &request)?;
                 let mut answer = read_frame(&mut broker)?;
+                rules.edit_answer.iter().for_each(|edit| edit(kind, &mut answer));
                 if kind == API_VERSIONS && version < 3 {
                     // Two more kinds, each with its lowest and highest version.
                     answer[9] += 2;

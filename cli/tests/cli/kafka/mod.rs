@@ -4,6 +4,8 @@
 mod both;
 mod bridge;
 mod broker;
+#[cfg(feature = "server")]
+mod edited;
 mod from_kafka;
 #[cfg(feature = "server")]
 mod gateway;

@@ -101,3 +101,25 @@ fn bad_settings_are_refused_without_being_quoted() {
     let command = sandbox.command("bridge log to-kafka --kafka-topic t --brokers me:hunter2@127.0.0.1:1");
     assert!(!Bridge::spawn(command).await_exit(2, &["HOST:PORT"]).contains("hunter2"));
 }
+
+#[test]
+fn tls_in_a_file_is_never_passed_over() {
+    let sandbox = Sandbox::new();
+    let (own, key) = certificate(&sandbox, "broker", "127.0.0.1");
+    let tls = server().with_no_client_auth().with_single_cert(vec![own], key).unwrap();
+    let text = "# Caf\u{e9}\nssl.ca.location=broker.pem\n";
+    let files = [
+        text.replace('\n', "\r").into_bytes(),
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        text.chars().map(|latin_1| latin_1 as u8).collect(),
+    ];
+    with_gateway(Kafka::mock(1, 1), &Rules { tls: Some(Arc::new(tls)), ..Rules::default() }, |kafka| {
+        let start = |file: &[u8]| {
+            fs::write(sandbox.path("file"), file).unwrap();
+            Bridge::start(&sandbox, kafka, "log from-kafka --kafka-config file")
+        };
+        files.iter().for_each(|file| start(file).await_saying("following"));
+        start(b"ssl.keystore.location=missing.p12").await_exit(2, &["ssl.keystore.location"]);
+        start(b"\r\nsasl.password=caf\xe9").await_exit(2, &["line 2", "UTF-8"]);
+    });
+}

@@ -3,12 +3,12 @@ use std::ops::Range;
 use std::thread;
 use std::time::Duration;
 
-use hublog::{Keep, Log, Message, Scope};
+use hublog::{Durability, Keep, Log, Message, Options, Scope};
 use rdkafka::Message as _;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr::*};
 
 use super::bridge::{Bridge, assert_in_order, await_sent, open, records, sent_until, topic_of};
-use super::broker::{Kafka, headers, text};
+use super::broker::{Kafka, headers, keyed, text};
 use crate::process::wait_until;
 use crate::sandbox::{Sandbox, assert_has};
 
@@ -191,4 +191,62 @@ fn it_ends_with_its_topics_and_never_creates_a_log() {
     sandbox.feed("append log --topic t --end --quiet", "a\nb\n").success();
     Bridge::start(&sandbox, &kafka, "log to-kafka --topic t").await_exit(0, &["every topic has ended"]);
     assert_eq!(kafka.values(), ["a", "b"]);
+}
+
+/// The mock, like Kafka, takes any sequence number from a producer that is new to a partition.
+#[test]
+fn a_partitions_first_batch_is_not_lost_when_it_fails_and_a_second_is_ready() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::mock(1, 2));
+    let (log, cluster) = (open(&sandbox, "log"), kafka.cluster());
+    let all = [("a", "0"), ("d", "1"), ("d", "2"), ("d", "3")];
+    let end = log.append_batch(all.map(|(topic, data)| Message::new(topic, data))).unwrap().end;
+    std::fs::write(sandbox.path("single"), "batch.num.messages=1").unwrap();
+    cluster.broker_round_trip_time(1, Duration::from_millis(50)).unwrap();
+    cluster
+        .request_errors(RDKafkaApiKey::Produce, &[RD_KAFKA_RESP_ERR_NO_ERROR, RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS]);
+    let _bridge = Bridge::start(&sandbox, &kafka, "log to-kafka --kafka-config single");
+    await_sent(&log, &kafka, end - 1);
+    let second = kafka.consume().into_iter().filter(|message| message.partition() == 1);
+    assert_eq!(Vec::from_iter(second.map(|message| text(message.payload()))), ["1", "2", "3"]);
+}
+
+#[test]
+fn a_key_goes_where_the_clients_partitioner_would_put_it() {
+    for partitioner in ["murmur2_random", "consistent_random", "fnv1a"] {
+        let (sandbox, kafka) = (Sandbox::new(), Kafka::mock(1, 5));
+        let log = open(&sandbox, "log");
+        let producer = kafka.config().set("partitioner", partitioner).create().unwrap();
+        kafka.produce_with(&producer, (0..7).map(|number| keyed(-1, topic_of(number), "")));
+        std::fs::write(sandbox.path("file"), format!("partitioner={partitioner}")).unwrap();
+        let _bridge = Bridge::start(&sandbox, &kafka, "log to-kafka --kafka-config file");
+        await_sent(&log, &kafka, append_numbers(&log, 0..7));
+        let all = kafka.consume();
+        let places: HashSet<_> = all.iter().map(|message| (message.key(), message.partition())).collect();
+        assert_eq!((all.len(), places.len()), (14, 7), "{partitioner}");
+    }
+}
+
+#[test]
+fn a_buffered_record_is_on_the_disk_before_kafka_has_it() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::any(1));
+    let options = Options::new().durability(Durability::Buffered).sync_interval(Duration::from_secs(3600));
+    let log = options.open(sandbox.path("log")).unwrap();
+    let bridge = Bridge::start(&sandbox, &kafka, "log to-kafka");
+    bridge.await_saying("sending");
+    for word in ["a", "b"] {
+        let offset = log.append("t", word).unwrap();
+        await_sent(&log, &kafka, offset);
+        assert!(log.info().unwrap().synced_offset > offset);
+    }
+}
+
+#[test]
+fn a_record_that_can_never_fit_in_the_clients_queue_is_refused() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::mock(1, 1));
+    let (fits, large) = ("x".repeat(1024), "x".repeat(1025));
+    open(&sandbox, "log").append_batch([&fits, &fits, &fits, &large].map(|data| Message::new("t", data))).unwrap();
+    std::fs::write(sandbox.path("small"), "queue.buffering.max.kbytes=1").unwrap();
+    Bridge::start(&sandbox, &kafka, "log to-kafka --kafka-config small")
+        .await_exit(5, &["offset 3", "queue.buffering.max.kbytes"]);
+    assert_eq!(kafka.values().len(), 3);
 }

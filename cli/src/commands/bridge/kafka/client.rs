@@ -23,6 +23,11 @@ pub fn look_up(client: &Client<impl ClientContext>, topic: &str) -> Result<Metad
     error.map_or(Ok(metadata), |error| Err(error.into()))
 }
 
+pub fn count_partitions(client: &Client<impl ClientContext>, topic: &str) -> Result<usize, RDKafkaErrorCode> {
+    let count = look_up(client, topic)?.topics().first().map(|topic| topic.partitions().len());
+    count.filter(|&count| count > 0).ok_or(RDKafkaErrorCode::LeaderNotAvailable)
+}
+
 pub struct Reporter {
     secrets: Vec<String>,
     last_said: Mutex<HashMap<String, Instant>>,

@@ -1,6 +1,7 @@
 //! A session of `from-kafka`.
 
 use std::cell::Cell;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use hublog::Batch;
@@ -14,14 +15,12 @@ use super::client::Reporter;
 use super::native::{self, Description};
 use super::offsets::{self, Next, Offsets};
 use super::store::{BATCH_BYTES, Store};
-use super::{IDLE_TICK, SILENCE_LIMIT, Shared, Stop};
+use super::{IDLE_TICK, LOOK_UP_EVERY, SILENCE_LIMIT, Shared, Stop};
 use crate::failure::{Failure, Status};
 use crate::output::announce;
 use crate::values::format_count;
 
 const BATCH_RECORDS: usize = 32_768;
-/// How often to look for new partitions, and for a topic that was made anew.
-const DESCRIBE_EVERY: Duration = Duration::from_secs(5);
 
 /// `out_of_range` is whether the last session ended because Kafka had no such offset.
 pub fn session(shared: &Shared<'_>, options: &FromKafka, out_of_range: &Cell<bool>) -> Result<(), Stop> {
@@ -40,35 +39,67 @@ pub fn session(shared: &Shared<'_>, options: &FromKafka, out_of_range: &Cell<boo
     consumer.assign(&offsets::list(topic, starts)).map_err(|error| Stop::Retry(error.to_string()))?;
     announce(&format!("following {} of {topic:?}", format_count(partitions.len() as u64, "partition")));
 
-    let mut store = Store::new(options, shared.log.cursor()?, description.id.as_deref(), consumer.context());
+    let reporter = consumer.context();
+    let mut store = Store::new(options, &shared.log, description.id.as_deref(), reporter)?;
     let (mut messages, mut asked, mut answered) = (Vec::new(), Instant::now(), Instant::now());
-    loop {
-        shared.lease.keep()?;
-        let error = gather(&consumer, &mut messages);
-        store.append(&messages, &mut offsets)?;
-        if let Some(error) = error {
-            judge(shared, &error, out_of_range)?;
-        }
-        if !messages.is_empty() {
-            answered = Instant::now();
-            messages.clear();
-        }
-        let is_stopping = shared.check_signals().is_err();
-        if is_stopping || asked.elapsed() > DESCRIBE_EVERY {
+    let look_up = || {
+        let now = native::describe(consumer.client(), topic)?;
+        Ok::<_, RDKafkaErrorCode>((now, offsets::ask_offsets(&consumer, topic, &partitions, Offset::End)))
+    };
+    // A look-up waits behind a fetch, or for a broker that is down. It has a thread, so that records do not wait too.
+    thread::scope(|scope| {
+        let (mut looking, mut behind) = (None, Next::new());
+        loop {
+            shared.lease.keep()?;
+            let error = gather(&consumer, &mut messages);
+            store.append(&messages, &mut offsets)?;
+            if let Some(error) = error {
+                judge(shared, &error, out_of_range)?;
+            }
+            if !messages.is_empty() {
+                answered = Instant::now();
+                messages.clear();
+            }
+            if let Err(stop) = shared.check_signals() {
+                pass_markers(&consumer, &mut offsets)?;
+                return Err(stop);
+            }
+            if looking.is_none() && asked.elapsed() > LOOK_UP_EVERY {
+                looking = Some(scope.spawn(look_up));
+            }
+            let Some(finished) = looking.take_if(|thread| thread.is_finished()) else { continue };
             pass_markers(&consumer, &mut offsets)?;
-            shared.check_signals()?;
-            match native::describe(consumer.client(), topic) {
-                Ok(now) if now == description => answered = Instant::now(),
+            asked = Instant::now();
+            match finished.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
                 // The next session takes up the new partitions, or reports the new topic.
-                Ok(_) => return Ok(()),
+                Ok((now, _)) if now != description => return Ok(()),
+                Ok((_, ends)) => {
+                    answered = Instant::now();
+                    match ends {
+                        Ok(ends) => behind = warn_of_stalls(reporter, &behind, offsets.next(), &ends),
+                        Err(reason) => reporter.warn_seldom("look-up", &reason),
+                    }
+                }
                 Err(code) if answered.elapsed() > SILENCE_LIMIT => {
                     return Err(Stop::Retry(format!("no word of {topic:?} from Kafka: {code}")));
                 }
-                Err(code) => consumer.context().warn_seldom("describe", &format!("cannot look up {topic:?}: {code}")),
+                Err(code) => reporter.warn_seldom("look-up", &format!("cannot look up {topic:?}: {code}")),
             }
-            asked = Instant::now();
         }
+    })
+}
+
+/// The client tries most failed fetches again for good, and without a word. Returns the positions that are short of
+/// their partitions' ends, which are `behind` the next time.
+fn warn_of_stalls(reporter: &Reporter, behind: &Next, next: &Next, ends: &Next) -> Next {
+    let mut still_behind = next.clone();
+    still_behind.retain(|partition, offset| *offset < ends[partition]);
+    if let Some((partition, offset)) = still_behind.iter().find(|&(it, offset)| behind.get(it) == Some(offset)) {
+        let end = ends[partition];
+        let warning = format!("partition {partition} ends at {end}, but Kafka sends nothing from offset {offset} on");
+        reporter.warn_seldom("stall", &warning);
     }
+    still_behind
 }
 
 fn choose_partitions(options: &FromKafka, description: &Description) -> Result<Vec<i32>, Failure> {

@@ -7,6 +7,7 @@ mod headers;
 mod lease;
 mod native;
 mod offsets;
+mod partitioner;
 mod producer;
 mod settings;
 mod store;
@@ -33,6 +34,8 @@ use settings::Settings;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 /// A bridge that has had no answer for this long gives up the lease, since a standby may have a better route.
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
+/// How often to look for new partitions, and for a topic that was made anew.
+const LOOK_UP_EVERY: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -92,7 +95,7 @@ pub fn run(bridge: &Bridge) -> Result<(), Failure> {
     diagnostics::forward_to(|_, message| warn(message));
     let key_prefix = format!("bridge/{direction}/{}/", route.name());
     let share = partitions.as_ref().map_or(String::new(), |partitions| format!("/{partitions}"));
-    let lease = Lease::new(log.clone(), format!("{key_prefix}lease{share}"));
+    let lease = Lease::new(log.clone(), format!("{key_prefix}lease{share}"), format!("{key_prefix}standby{share}"));
     let shared = Shared { log, route, key_prefix, lease, settings, signals, has_connected: Cell::new(false) };
     let (out_of_range, batch_limit) = (Cell::new(false), Cell::new(None));
     let outcome = shared.repeat(|| match &bridge.direction {
@@ -115,7 +118,7 @@ impl Shared<'_> {
         loop {
             let started = Instant::now();
             let outcome = match session() {
-                Err(Stop::StandBy) => self.stand_by(),
+                Err(Stop::StandBy) => self.lease.stand_by(|| self.check_signals()),
                 Err(stop) => Err(stop),
                 Ok(()) => Ok(()),
             };
@@ -137,17 +140,6 @@ impl Shared<'_> {
                 return Ok(());
             }
         }
-    }
-
-    fn stand_by(&self) -> Result<(), Stop> {
-        if let Some(holder) = self.lease.other_holder()? {
-            announce(&format!("standing by: {holder} is running this bridge"));
-        }
-        while self.lease.other_holder()?.is_some() {
-            self.check_signals()?;
-            thread::sleep(IDLE_TICK);
-        }
-        Ok(())
     }
 
     fn check_signals(&self) -> Result<(), Stop> {

@@ -1,4 +1,4 @@
-//! Two calls of librdkafka that its Rust wrapper lacks.
+//! The calls of librdkafka that its Rust wrapper lacks.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
@@ -17,6 +17,28 @@ pub struct Description {
     pub partition_count: i32,
     /// The end of the topic's UUID, which tells it from an earlier topic of its name. Kafka has them since 2.8.
     pub id: Option<String>,
+}
+
+/// One of the client's partitioners. Those whose names end in `_random` differ only for records without a key.
+#[derive(Clone, Copy)]
+pub enum KeyHash {
+    Murmur2,
+    Crc32,
+    Fnv1a,
+}
+
+impl KeyHash {
+    pub fn partition(self, key: &str, partition_count: i32) -> i32 {
+        assert!(partition_count > 0);
+        let partitioner = match self {
+            Self::Murmur2 => c::rd_kafka_msg_partitioner_murmur2,
+            Self::Crc32 => c::rd_kafka_msg_partitioner_consistent,
+            Self::Fnv1a => c::rd_kafka_msg_partitioner_fnv1a,
+        };
+        let unused = ptr::null_mut();
+        // SAFETY: These three read only the key, and divide its hash by the count.
+        unsafe { partitioner(ptr::null(), key.as_ptr().cast(), key.len(), partition_count, unused, unused) }
+    }
 }
 
 fn check(error: c::rd_kafka_resp_err_t) -> Result<(), RDKafkaErrorCode> {

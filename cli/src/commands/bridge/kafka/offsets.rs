@@ -49,7 +49,7 @@ impl<'a> Offsets<'a> {
             offsets.puts.insert(partition, entry.offset);
             found.insert(partition, stored);
         }
-        let ask = |which| ask_offsets(consumer, &shared.route.kafka_topic, partitions, which);
+        let ask = |which| ask_offsets(consumer, &shared.route.kafka_topic, partitions, which).map_err(Stop::Retry);
         let (oldest, ends) = (ask(Offset::Beginning)?, ask(Offset::End)?);
         // A partition that was added since the first start is new from its beginning.
         let first = if found.is_empty() && start == FirstOffset::End { &ends } else { &oldest };
@@ -122,13 +122,13 @@ impl<'a> Offsets<'a> {
 }
 
 /// Each partition's oldest offset or its end, in one request to each broker.
-fn ask_offsets(
+pub fn ask_offsets(
     consumer: &BaseConsumer<Reporter>,
     topic: &str,
     partitions: &[i32],
     which: Offset,
-) -> Result<Next, Stop> {
-    let unanswered = |reason: String| Stop::Retry(format!("Kafka gave no offsets for {topic:?}: {reason}"));
+) -> Result<Next, String> {
+    let unanswered = |reason: String| format!("Kafka gave no offsets for {topic:?}: {reason}");
     let asked = list(topic, partitions.iter().map(|&partition| (partition, which)));
     let answer = consumer.offsets_for_times(asked, REQUEST_TIMEOUT).map_err(|error| unanswered(error.to_string()))?;
     let offset_of = |&partition: &i32| match answer.find_partition(topic, partition).map(|it| (it.error(), it.offset()))

@@ -12,6 +12,7 @@ use rdkafka::{ClientContext, config::NativeClientConfig};
 
 use super::super::Connection;
 use super::client::Reporter;
+use super::native::KeyHash;
 use crate::failure::{Failure, Status};
 
 type Properties = &'static [(&'static str, &'static str)];
@@ -91,14 +92,31 @@ impl Settings {
         self.0.set(name, value);
     }
 
+    pub fn key_hash(&self) -> KeyHash {
+        match self.0.get("partitioner").unwrap_or_default().trim_end_matches("_random") {
+            "consistent" => KeyHash::Crc32,
+            "fnv1a" => KeyHash::Fnv1a,
+            _ => KeyHash::Murmur2,
+        }
+    }
+
+    /// The most data that the producer's queue holds.
+    pub fn queue_bytes(&self) -> usize {
+        let config = self.0.create_native_config().and_then(|config| config.get("queue.buffering.max.kbytes"));
+        config.ok().and_then(|kibibytes| kibibytes.parse::<usize>().ok()?.checked_mul(1024)).unwrap_or(usize::MAX)
+    }
+
     fn read_file(&mut self, path: &Path, fixed: Properties) -> Result<(), Failure> {
-        let text =
-            fs::read_to_string(path).map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
+        let bytes = fs::read(path).map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+        for (number, line) in (1..).zip(text.split(['\n', '\r']).map(str::trim)) {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
             let bad = |why: &str| usage(format!("line {number} of {}: {why}", path.display()));
+            if line.contains([char::REPLACEMENT_CHARACTER, '\0']) {
+                return Err(bad("it is not text in UTF-8"));
+            }
             let (name, value) = line.split_once('=').ok_or_else(|| bad("expected NAME=VALUE"))?;
             let (name, value) = (name.trim(), value.trim());
             let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name);
@@ -140,13 +158,13 @@ impl Settings {
             .for_each(|(name, value)| self.set(name, value));
         let in_file = self.0.get("security.protocol").map(str::to_lowercase).unwrap_or_default();
         let has_sasl = self.0.get("sasl.mechanisms").is_some() || in_file.starts_with("sasl");
-        let has_files = ["ssl.ca.location", "ssl.certificate.location"].iter().any(|name| self.0.get(name).is_some());
+        let has_tls_settings = self.0.config_map().keys().any(|name| name.starts_with("ssl."));
         let is_asked = *tls || tls_ca.is_some() || tls_cert.is_some() || in_file.ends_with("ssl");
         // A password travels in the clear only if the file asks for just that.
         let protocol = match (has_sasl, is_asked) {
             (true, false) if in_file == "sasl_plaintext" => "sasl_plaintext",
             (true, _) => "sasl_ssl",
-            (false, false) if !has_files || in_file == "plaintext" => "plaintext",
+            (false, false) if !has_tls_settings || in_file == "plaintext" => "plaintext",
             (false, _) => "ssl",
         };
         self.set("security.protocol", protocol);

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hublog::{Batch, Cursor, ErrorKind, Message};
+use hublog::{Batch, Cursor, ErrorKind, Log, Message};
 use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
 
@@ -30,14 +30,15 @@ struct Parts<'a> {
     key: Option<&'a str>,
     to: Option<&'a str>,
     is_broadcast: bool,
-    /// This log's `to-kafka` sent it to this very topic.
-    is_own: bool,
+    /// Its cursor, if a log with this one's id sent it to this very topic.
+    own_cursor: Option<Cursor>,
     problem: Option<String>,
 }
 
 pub struct Store<'a> {
     options: &'a FromKafka,
     reporter: &'a Reporter,
+    log: &'a Log,
     log_id: u64,
     id_suffix: String,
     dead_letters: String,
@@ -48,17 +49,23 @@ pub struct Store<'a> {
 }
 
 impl<'a> Store<'a> {
-    pub fn new(options: &'a FromKafka, in_log: Cursor, topic_id: Option<&str>, reporter: &'a Reporter) -> Self {
-        Self {
+    pub fn new(
+        options: &'a FromKafka,
+        log: &'a Log,
+        topic_id: Option<&str>,
+        reporter: &'a Reporter,
+    ) -> hublog::Result<Self> {
+        Ok(Self {
             options,
             reporter,
-            log_id: in_log.parts()[0],
+            log,
+            log_id: log.cursor()?.parts()[0],
             id_suffix: topic_id.map_or(String::new(), |id| format!(":{id}")),
             dead_letters: format!("dead-letter/from-kafka/{}", options.route.name()),
             ended: HashSet::new(),
             batch: Batch::new(),
             id: String::new(),
-        }
+        })
     }
 
     pub fn append(&mut self, messages: &[BorrowedMessage<'_>], offsets: &mut Offsets<'_>) -> hublog::Result<()> {
@@ -124,7 +131,7 @@ impl<'a> Store<'a> {
         let route = &self.options.route;
         let parts = self.take_apart(message);
         let is_selected = parts.topics.is_empty() || parts.topics.iter().any(|topic| route.selects(topic));
-        if parts.is_own || !is_selected {
+        if !is_selected || parts.own_cursor.map_or(Ok(false), |cursor| self.has_appended(cursor))? {
             return Ok(());
         }
         self.id.clear();
@@ -144,6 +151,16 @@ impl<'a> Store<'a> {
             }
         };
         self.push_dead_letter(&parts.topics, &headers, data, &problem)
+    }
+
+    /// A backup has its log's id, but not the records that came after it.
+    fn has_appended(&self, cursor: Cursor) -> hublog::Result<bool> {
+        let check = || self.log.wait_for(cursor);
+        // A replica that is behind may not have heard of the cursor's leader.
+        match check().or_else(|_| self.log.catch_up().and_then(|()| check())) {
+            Err(error) if error.kind() == ErrorKind::Diverged => Ok(false),
+            checked => checked.map(|()| true),
+        }
     }
 
     fn push_dead_letter(
@@ -172,7 +189,7 @@ impl<'a> Store<'a> {
     {
         let FromKafka { route, topic_header, default_topic, .. } = self.options;
         let mut parts = Parts::default();
-        let (mut has_topic_header, mut is_from_log, mut is_first_hop) = (false, false, false);
+        let (mut has_topic_header, mut own_cursor, mut is_first_hop) = (false, None, false);
         let parsed = native::each_header(message, |name, value| {
             let (name, text) = (String::from_utf8_lossy(name), str::from_utf8(value).ok());
             match (&*name, text) {
@@ -189,7 +206,7 @@ impl<'a> Store<'a> {
                 (headers::TO, Some(_)) => return parts.to = text,
                 (headers::BROADCAST, Some("true")) => return parts.is_broadcast = true,
                 (headers::CURSOR, Some(cursor)) => {
-                    is_from_log = cursor.parse().is_ok_and(|cursor: Cursor| cursor.parts()[0] == self.log_id);
+                    own_cursor = cursor.parse().ok().filter(|cursor: &Cursor| cursor.parts()[0] == self.log_id);
                 }
                 _ => {}
             }
@@ -199,7 +216,7 @@ impl<'a> Store<'a> {
             parts.problem = Some(format!("its headers cannot be read: {code}"));
         }
         // A stream processor copies headers into its results, which are news to the log.
-        parts.is_own = is_from_log && is_first_hop;
+        parts.own_cursor = own_cursor.filter(|_| is_first_hop);
         let key = message.key().filter(|key| !key.is_empty());
         match (key.map(str::from_utf8), default_topic) {
             _ if has_topic_header => {}

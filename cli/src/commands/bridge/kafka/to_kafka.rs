@@ -10,6 +10,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ThreadedProducer};
 
 use super::super::ToKafka;
+use super::partitioner::Partitioner;
 use super::producer::{Receipt, Refusal, Tracker};
 use super::{IDLE_TICK, REQUEST_TIMEOUT, SILENCE_LIMIT, Shared, Stop, client, headers, unreadable_position, warn};
 use crate::failure::{Failure, Status};
@@ -31,7 +32,7 @@ pub fn session(shared: &Shared<'_>, options: &ToKafka, batch_limit: &Cell<Option
         settings.set("batch.size", limit.clamp(1, i32::MAX as usize).to_string());
     }
     let producer: ThreadedProducer<Tracker> = settings.create(Tracker::new(settings.reporter()))?;
-    shared.begin(&producer.context().reporter, || client::look_up(producer.client(), topic))?;
+    let count = shared.begin(&producer.context().reporter, || client::count_partitions(producer.client(), topic))?;
     let key = shared.key("cursor");
     let stored = read_cursor(shared, &key)?;
     let cursor = match stored {
@@ -43,12 +44,16 @@ pub fn session(shared: &Shared<'_>, options: &ToKafka, batch_limit: &Cell<Option
         shared,
         options,
         producer,
+        partitioner: Partitioner::new(settings.key_hash(), count),
+        queue_bytes: settings.queue_bytes(),
         batch_limit,
         key,
         put: stored.map(|(_, put)| put),
         saved: cursor,
         saved_at: Instant::now(),
         saved_sent: 0,
+        appended: (0, 0),
+        synced: 0,
         read: cursor,
         run: 0,
         run_size: 0,
@@ -108,6 +113,8 @@ struct Sender<'a> {
     shared: &'a Shared<'a>,
     options: &'a ToKafka,
     producer: ThreadedProducer<Tracker>,
+    partitioner: Partitioner,
+    queue_bytes: usize,
     batch_limit: &'a Cell<Option<usize>>,
     key: String,
     /// The put that the next one has to replace, its cursor, its time, and `sent` at that time.
@@ -115,6 +122,10 @@ struct Sender<'a> {
     saved: Cursor,
     saved_at: Instant,
     saved_sent: u64,
+    /// How many records the log has ever had, and an offset that is past them all.
+    appended: (u64, u64),
+    /// All before this offset is on the disk.
+    synced: u64,
     /// All before this has been given to the client.
     read: Cursor,
     /// The open run's number, and how many records it has.
@@ -173,6 +184,10 @@ impl Sender<'_> {
                 Ok(records) => records,
                 Err(error) => return Ok(Err(error)),
             };
+            if let Some(last) = records.iter().rfind(|record| !is_from_kafka(record)) {
+                self.sync_past(last)?;
+                self.partitioner.refresh(self.producer.client(), &self.options.route.kafka_topic);
+            }
             for record in records.iter().take_while(|record| end.is_none_or(|end| record.offset() < end.offset())) {
                 if !is_from_kafka(record) {
                     self.send(record)?;
@@ -187,6 +202,16 @@ impl Sender<'_> {
                 return Ok(Ok(()));
             }
         }
+    }
+
+    /// A buffered log shows records that a power cut would take back, and Kafka would keep them.
+    fn sync_past(&mut self, record: &Record) -> hublog::Result<()> {
+        if record.offset() >= self.synced {
+            let end = self.shared.log.next_offset()?;
+            self.shared.log.flush()?;
+            self.synced = end;
+        }
+        Ok(())
     }
 
     /// A copy for each topic puts each topic whole in one partition.
@@ -233,25 +258,31 @@ impl Sender<'_> {
 
         // The first may be the record at which an earlier bridge stopped.
         let is_alone = self.sent == 0 || self.batch_limit.get().is_some_and(|limit| size_bytes > limit);
-        if is_alone {
+        let partition = self.partitioner.partition_of(key);
+        if is_alone || self.partitioner.awaits_first(partition) {
             self.drain()?;
-            self.alone = Some(record.clone());
+            self.alone = is_alone.then(|| record.clone());
         }
         let receipt = Box::new(Receipt { run: self.run, size_bytes });
-        let mut message = BaseRecord::with_opaque_to(kafka_topic, receipt).key(key).payload(record.data()).headers(all);
+        let mut message = BaseRecord::with_opaque_to(kafka_topic, receipt)
+            .partition(partition)
+            .key(key)
+            .payload(record.data())
+            .headers(all);
         while let Err((error, back)) = self.producer.send(message) {
             message = back;
             match error.rdkafka_error_code() {
-                Some(QueueFull) => {
+                Some(QueueFull) if record.data().len() <= self.queue_bytes => {
                     self.close_run();
                     self.producer.context().wait();
                     self.tend()?;
                     message.delivery_opaque.run = self.run;
                 }
-                Some(MessageSizeTooLarge) => {
+                Some(code @ (QueueFull | MessageSizeTooLarge)) => {
+                    let limit = if code == QueueFull { "queue.buffering.max.kbytes" } else { "message.max.bytes" };
                     self.drain()?;
                     self.alone = None;
-                    return self.refused(record, "it is larger than message.max.bytes");
+                    return self.refused(record, &format!("it is larger than {limit}"));
                 }
                 _ => {
                     self.drain()?;
@@ -259,6 +290,7 @@ impl Sender<'_> {
                 }
             }
         }
+        self.partitioner.note_sent(partition);
         self.sent += 1;
         self.run_size += 1;
         if is_alone {
@@ -293,6 +325,7 @@ impl Sender<'_> {
         while !self.producer.context().wait() {
             self.tend()?;
         }
+        self.partitioner.note_all_acknowledged();
         Ok(())
     }
 
@@ -365,10 +398,14 @@ impl Sender<'_> {
         let (cursor, acknowledged) = (progress.cursor, progress.acknowledged);
         drop(progress);
         let Some(cursor) = cursor.filter(|cursor| cursor.offset() > self.saved.offset()) else { return Ok(()) };
-        // A save itself moves the end of the log, and so do other bridges' saves. So with nothing sent, it saves only
-        // often enough that retention does not pass it.
-        let has_sent = self.sent > self.saved_sent;
-        if has_sent || is_last || self.saved_at.elapsed() > SAVE_WHEN_IDLE {
+        // A save itself moves the end of the log, and so do other keys. So with nothing sent, it saves only to get past
+        // other topics' records before retention drops them.
+        let (count, _) = self.shared.log.totals()?;
+        if count != self.appended.0 {
+            self.appended = (count, self.shared.log.next_offset()?);
+        }
+        let has_passed = self.saved.offset() < self.appended.1 && self.saved_at.elapsed() > SAVE_WHEN_IDLE;
+        if self.sent > self.saved_sent || is_last || has_passed {
             self.store(cursor)?;
             if acknowledged == self.sent && self.run_size == 0 {
                 self.saved_sent = self.sent;
