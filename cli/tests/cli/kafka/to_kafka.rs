@@ -250,3 +250,29 @@ fn a_record_that_can_never_fit_in_the_clients_queue_is_refused() {
         .await_exit(5, &["offset 3", "queue.buffering.max.kbytes"]);
     assert_eq!(kafka.values().len(), 3);
 }
+
+#[test]
+#[cfg(feature = "archive")]
+fn history_in_an_archive_that_is_out_of_reach_is_waited_for_and_is_no_gap() {
+    let (sandbox, kafka) = (Sandbox::new(), Kafka::any(3));
+    let [archive, away] = ["archive", "away"].map(|name| sandbox.path(name));
+    std::fs::create_dir(&archive).unwrap();
+    let options = Options::new().archive(Some(&format!("file://{}", archive.display()))).local_bytes(Some(64 << 10));
+    let log = options.open(sandbox.path("log")).unwrap();
+    append_numbers(&log, 0..1000);
+    log.compact().unwrap();
+    let last = append_numbers(&log, 1000..1100);
+    let is_stub = |bytes: Vec<u8>| bytes.get(256..264) == Some(b"hublogST");
+    let files = || std::fs::read_dir(sandbox.path("log/segments")).unwrap().map(|entry| entry.unwrap().path());
+    wait_until(|| files().any(|path| std::fs::read(path).is_ok_and(is_stub)));
+    std::fs::rename(&archive, &away).unwrap();
+    std::fs::write(&archive, "").unwrap();
+    let bridge = Bridge::start(&sandbox, &kafka, "log to-kafka --skip-trimmed --prefix rooms/");
+    wait_until(|| bridge.said().matches("; trying again").count() > 1);
+    assert_eq!((sent_until(&log, &kafka), kafka.values().len()), (0, 0));
+    std::fs::remove_file(&archive).unwrap();
+    std::fs::rename(&away, &archive).unwrap();
+    await_sent(&log, &kafka, last);
+    assert_has(&bridge.stop(), &["warning: the archive"]);
+    assert_at_least_once(&kafka, 1100);
+}
