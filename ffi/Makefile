@@ -1,4 +1,4 @@
-# Builds and installs the C library: `make -C ffi install PREFIX=/usr/local`. docs/c.md lists the variables.
+# Builds and installs the C library: `make -C ffi install PREFIX=/usr/local`. docs/reference/c.md lists the variables.
 
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
@@ -11,9 +11,9 @@ CARGO_TARGET_DIR ?= ../target
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' ../Cargo.toml)
 ABI_VERSION := $(shell sed -n 's/^const ABI_VERSION: u32 = \(.*\);/\1/p' build.rs)
 BUILT := $(CARGO_TARGET_DIR)/$(PROFILE:dev=debug)/libhublog_ffi
-SOURCES := $(shell find src ../bindings/src ../cluster/src ../core/src -name '*.rs') build.rs $(wildcard ../Cargo.* ../*/Cargo.toml)
-# c.md links to other pages, and those to more.
-DOCS := $(filter-out ../docs/benchmarks.md,$(wildcard ../docs/*.md)) ../LICENSE
+SOURCES := $(shell find src ../archive/src ../bindings/src ../cluster/src ../core/src -name '*.rs') build.rs $(wildcard ../Cargo.* ../*/Cargo.toml)
+# c.md links to the other pages of the reference.
+DOCS := $(wildcard ../docs/reference/*.md) ../LICENSE
 
 ifeq ($(filter /%,$(firstword $(PREFIX))),)
 $(error PREFIX has to be an absolute path)
@@ -61,7 +61,7 @@ install: all install-docs
 install-docs:
 	install -d "$(DESTDIR)$(DOCDIR)"
 	umask 022 && for name in $(DOCS); do \
-	    sed -E 's,\[([^]]*)\]\((\.\./|benchmarks\.|guides/)[^)]*\),\1,g' $$name > "$(DESTDIR)$(DOCDIR)/$${name##*/}" || exit; \
+	    sed -E 's,\[([^]]*)\]\(\.\./[^)]*\),\1,g' $$name > "$(DESTDIR)$(DOCDIR)/$${name##*/}" || exit; \
 	done
 
 uninstall:

@@ -1,7 +1,7 @@
 /*
  * hublog: an embedded event log, shared by any number of threads and processes.
  *
- * The rules for results, ownership, threads and fork hold for every function. They are in docs/c.md, which is
+ * The rules for results, ownership, threads and fork hold for every function. They are in docs/reference/c.md, which is
  * installed as share/doc/hublog/c.md.
  */
 

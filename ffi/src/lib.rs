@@ -1,7 +1,7 @@
 //! The C library. The documentation of public items here becomes that of `include/hublog.h`.
 //!
 //! No Rust program links this crate, so every reference and [`Slice`](boundary::Slice) comes from a C caller, who
-//! vouches for it under the rules in `docs/c.md`. A pointer that may be null arrives as an `Option`.
+//! vouches for it under the rules in `docs/reference/c.md`. A pointer that may be null arrives as an `Option`.
 #![allow(unsafe_code)]
 
 mod boundary;

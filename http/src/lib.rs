@@ -1,4 +1,4 @@
-//! Streams and feeds of a log, for any HTTP server. `docs/http.md` has the wire format.
+//! Streams and feeds of a log, for any HTTP server. `docs/reference/http.md` has the wire format.
 //!
 //! This crate touches no socket and sets no timer. A server's *driver* makes a [`Request`], asks its user's hook for a
 //! [`Grant`], and hands both to a [`Dispatcher`] or a [`Feed`]. These never block: the driver polls them after each

@@ -240,7 +240,7 @@ for f in p.text_string_to_metric_families(sys.stdin.read()):
     hublog_group_lag: 2,
   });
   expect(Math.min(samples.hublog_sync_seconds_count, samples.hublog_sync_seconds_sum)).toBeGreaterThan(0);
-  const manual = readFileSync(join(ROOT, "docs/metrics.md"), "utf8");
+  const manual = readFileSync(join(ROOT, "docs/reference/metrics.md"), "utf8");
   for (const [, name] of page.matchAll(/^# TYPE (\S+)/gm)) expect(manual).toContain(name);
 });
 

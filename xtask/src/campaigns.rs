@@ -1,4 +1,4 @@
-//! The long checks. `docs/testing.md` describes them.
+//! The long checks. `docs/internals/testing.md` describes them.
 
 use crate::campaign::{Campaign, Setting, Value};
 

@@ -140,7 +140,7 @@ fn c_times_its_functions() {
 
 #[test]
 fn the_command_times_its_subcommands() {
-    let manual = text("docs/cli.md", "");
+    let manual = text("docs/reference/cli.md", "");
     let public = manual.lines().filter_map(|line| line.strip_prefix("| [`")).map(first_word);
     let for_servers = "serve token cluster bridge";
     check(Interface::Command, ", \"", public, &[for_servers]);

@@ -11,7 +11,7 @@ use super::curve::Curve;
 use super::{Results, Row, calls, charts, table};
 use crate::selection::covers;
 
-const PAGES: [&str; 2] = ["benchmarks.md", "calls.md"];
+const PAGES: [&str; 2] = ["benchmarks.md", "internals/calls.md"];
 const END: &str = "<!-- end -->";
 
 fn path(name: &str) -> PathBuf {

@@ -24,7 +24,8 @@ const COMMANDS: [&str; 17] = [
 
 #[test]
 fn the_reference_names_every_option_that_help_lists() {
-    let (sandbox, reference) = (Sandbox::new(), fs::read_to_string(repository().join("docs/cli.md")).unwrap());
+    let (sandbox, reference) =
+        (Sandbox::new(), fs::read_to_string(repository().join("docs/reference/cli.md")).unwrap());
     assert_has(&sandbox.run("--help").success(), &COMMANDS);
     let actions = ["state log get", "state log put", "state log delete", "state log list", "state log watch"];
     let changes =

@@ -1,4 +1,4 @@
-//! What nodes, and the processes of one node, say to each other. `docs/protocol.md` has the bytes.
+//! What nodes, and the processes of one node, say to each other. `docs/internals/protocol.md` has the bytes.
 
 mod calls;
 mod codec;

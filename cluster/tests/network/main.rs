@@ -155,7 +155,7 @@ fn pattern(size: usize) -> Bytes {
     bytes.into()
 }
 
-/// A voter's greeting, as docs/protocol.md gives it.
+/// A voter's greeting, as docs/internals/protocol.md gives it.
 fn greeting(config: &Config, version: u16) -> Vec<u8> {
     let (cluster, Identity { id, name, .. }) = (config.cluster.0.to_le_bytes(), &config.identity);
     let version = version.to_le_bytes();

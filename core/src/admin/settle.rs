@@ -1,4 +1,4 @@
-//! The half of recovery that changes files. `docs/format.md` has the cases as a table.
+//! The half of recovery that changes files. `docs/internals/format.md` has the cases as a table.
 
 use crate::Result;
 use crate::base::RunName;

@@ -1,6 +1,6 @@
 //! The bytes of blocks, manifests, segment headers, frames and records, with no I/O.
 //!
-//! Indexes, runs, epochs, ledgers and the values of keys are laid out in the modules that use them. `docs/format.md`
+//! Indexes, runs, epochs, ledgers and the values of keys are laid out in the modules that use them. `docs/internals/format.md`
 //! has the tables for all of format 2.
 
 pub(crate) mod archive;

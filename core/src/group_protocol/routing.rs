@@ -197,7 +197,7 @@ mod tests {
         RoutingTable::new(names.iter().map(|&name| (name, 0)))
     }
 
-    /// The picks follow from the formula in `docs/format.md`. Stored progress relies on them, so they never change.
+    /// The picks follow from the formula in `docs/internals/format.md`. Stored progress relies on them, so they never change.
     #[test]
     fn keys_go_to_the_members_that_format_1_gives_them() {
         let short = ["", "a", "k", "orders/1", "orders/2", "orders/3", "orders/42", "usérs/7"];

@@ -1,4 +1,4 @@
-//! Finds the end of a log that nobody has open. `docs/format.md` has the cases as a table.
+//! Finds the end of a log that nobody has open. `docs/internals/format.md` has the cases as a table.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Makes checksums fit whatever the bytes say, so that a test or a fuzzer gets past them. It follows `docs/format.md`,
+//! Makes checksums fit whatever the bytes say, so that a test or a fuzzer gets past them. It follows `docs/internals/format.md`,
 //! and shares no code with the engine. Where a length leads outside the bytes, nothing is done.
 
 /// What a directory's checksums are bound to.

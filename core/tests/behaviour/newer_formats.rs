@@ -1,4 +1,4 @@
-//! What a newer version may write is refused as such. The bytes are changed as `docs/format.md` describes them.
+//! What a newer version may write is refused as such. The bytes are changed as `docs/internals/format.md` describes them.
 
 use std::fs;
 use std::path::{Path, PathBuf};

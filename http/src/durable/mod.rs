@@ -1,4 +1,4 @@
-//! The Durable Streams protocol, with a topic for each stream. `docs/durable-streams.md` says how they correspond.
+//! The Durable Streams protocol, with a topic for each stream. `docs/reference/durable-streams.md` says how they correspond.
 //!
 //! A driver parses a [`Request`]. For a write it has [`plan`] make a batch that holds only while the stream is as it was
 //! found, commits that, and plans again after a conflict. For a read it calls [`read`]. Both only read the log.

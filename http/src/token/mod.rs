@@ -1,4 +1,4 @@
-//! The JSON Web Tokens that `hublog serve --http` takes. `docs/server.md` has their claims.
+//! The JSON Web Tokens that `hublog serve --http` takes. `docs/reference/server.md` has their claims.
 
 mod signatures;
 

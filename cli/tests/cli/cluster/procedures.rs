@@ -1,4 +1,4 @@
-//! The procedures of docs/cluster.md.
+//! The procedures of docs/guides/cluster.md.
 
 use std::fs;
 

@@ -73,7 +73,7 @@ fn metrics_and_health_follow_the_cluster_whatever_other_clients_do() {
         page = get(&address, "/metrics?x=1");
         wanted.iter().all(|sample| page.contains(sample))
     });
-    let manual = fs::read_to_string(repository().join("docs/metrics.md")).unwrap();
+    let manual = fs::read_to_string(repository().join("docs/reference/metrics.md")).unwrap();
     let names = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     assert_has(&manual, &names.collect::<Vec<_>>());
     wait_until(|| get(&address, "/health").starts_with("HTTP/1.1 200"));

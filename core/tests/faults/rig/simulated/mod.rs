@@ -1,4 +1,4 @@
-//! A disk that does the worst that `docs/format.md` allows it, fed with the engine's real file operations.
+//! A disk that does the worst that `docs/internals/format.md` allows it, fed with the engine's real file operations.
 
 mod disk;
 mod file;
