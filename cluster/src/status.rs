@@ -88,4 +88,6 @@ pub struct NodeStatus {
     pub certificate: Option<Certificate>,
     /// It was turned away, because it has committed records that the cluster does not have.
     pub has_diverged: bool,
+    /// When it last reported, it had a damaged file that was not mended yet.
+    pub is_damaged: bool,
 }

@@ -1,5 +1,8 @@
 //! The seam between the engine and replication. It is for `hublog-cluster` alone, and no part of the public contract.
 
+#[cfg(feature = "faults")]
+pub mod samples;
+
 pub use crate::commit::{Findings, Outcome, Pending, Question, Request, Uplink};
 pub use crate::format::codec::{Decoder, Encoder};
 pub use crate::format::frame::Frame;

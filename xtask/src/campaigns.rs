@@ -48,9 +48,10 @@ pub const CAMPAIGNS: &[Campaign] = &[
     },
     Campaign {
         name: "cluster-chaos",
-        about: "Partition, pause and kill real nodes in network namespaces. Needs root.",
+        about: "Partition, pause and kill real nodes in network namespaces, under HTTP clients. Needs root.",
         options: &[number("--rounds", "HUBLOG_CHAOS_ROUNDS", 100), number("--seed", "HUBLOG_CHAOS_SEED", 1)],
-        commands: &["cargo test --package hublog-cluster --test faults -- --nocapture chaos::"],
+        // `--test cli` has the command built, which serves HTTP beside each node.
+        commands: &["cargo test --workspace --test cli --test faults -- --nocapture chaos::random_faults"],
     },
     Campaign {
         name: "loom",

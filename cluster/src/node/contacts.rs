@@ -101,6 +101,7 @@ impl<W: World> Node<W> {
             next_offset: self.ledger.point.offset,
             certificate: self.settings.certificate,
             has_diverged: false,
+            is_damaged: self.healing.damaged_file.is_some(),
         });
         self.contacts.reports.retain(|_, Report { presence, at, .. }| {
             let is_recent = self.now - *at < REPORTS_KEPT_FOR.max(self.settings.liveness_timeout);
@@ -183,6 +184,7 @@ impl<W: World> Node<W> {
             last_contact: heard_at.into_iter().flatten().max().map(|at| self.now - at),
             certificate: if is_own { self.settings.certificate } else { self.certificate_in(reports) },
             has_diverged,
+            is_damaged: reports.iter().any(|report| self.is_live(report) && report.presence.is_damaged),
         }
     }
 

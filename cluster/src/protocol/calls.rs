@@ -147,7 +147,10 @@ fn encode_status<'a>(out: &'a mut Encoder, status: &Status) -> &'a mut Encoder {
         encode_duration(out.option(node.next_offset, Encoder::u64).option(node.lag, Encoder::u64), node.last_contact)
     });
     encode_certificate(out.option(status.problem.as_ref(), Encoder::bytes), status.certificate);
-    status.nodes.iter().fold(out, |out, node| encode_certificate(out.flag(node.has_diverged), node.certificate))
+    status
+        .nodes
+        .iter()
+        .fold(out, |out, node| encode_certificate(out.flag(node.has_diverged), node.certificate).flag(node.is_damaged))
 }
 
 fn decode_status(from: &mut Decoder<'_>) -> Option<Status> {
@@ -173,6 +176,7 @@ fn decode_status(from: &mut Decoder<'_>) -> Option<Status> {
                 last_contact: decode_duration(from)?,
                 certificate: None,
                 has_diverged: false,
+                is_damaged: false,
             })
         })?,
     };
@@ -180,7 +184,8 @@ fn decode_status(from: &mut Decoder<'_>) -> Option<Status> {
     if !from.0.is_empty() {
         (status.problem, status.certificate) = (from.option(printable)?, decode_certificate(from)?);
         for node in &mut status.nodes {
-            (node.has_diverged, node.certificate) = (from.flag()?, decode_certificate(from)?);
+            (node.has_diverged, node.certificate, node.is_damaged) =
+                (from.flag()?, decode_certificate(from)?, from.flag()?);
         }
     }
     Some(status)

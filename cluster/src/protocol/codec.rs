@@ -131,7 +131,7 @@ fn decode_beat(from: &mut Decoder<'_>) -> Option<Heartbeat> {
 /// The instance stands where version 0.1.0 has the id, so that such a leader keeps its ephemeral keys too.
 fn encode_presence<'a>(out: &'a mut Encoder, node: &Presence) -> &'a mut Encoder {
     out.u64(node.instance).bytes(&node.name).flag(node.is_edge).u64(node.next_offset);
-    encode_certificate(out.u64(node.id).flag(node.has_diverged), node.certificate)
+    encode_certificate(out.u64(node.id).flag(node.has_diverged), node.certificate).flag(node.is_damaged)
 }
 
 fn decode_presence(from: &mut Decoder<'_>) -> Option<Presence> {
@@ -140,6 +140,7 @@ fn decode_presence(from: &mut Decoder<'_>) -> Option<Presence> {
     let mut node = Presence { id: instance, instance, name, is_edge, next_offset, ..Presence::default() };
     if !from.0.is_empty() {
         (node.id, node.has_diverged, node.certificate) = (from.u64()?, from.flag()?, decode_certificate(from)?);
+        node.is_damaged = from.flag()?;
     }
     Some(node)
 }

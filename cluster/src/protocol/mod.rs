@@ -118,6 +118,7 @@ pub struct Presence {
     pub certificate: Option<Certificate>,
     /// Set by the node that has turned this one away, and speaks of it.
     pub has_diverged: bool,
+    pub is_damaged: bool,
 }
 
 /// An append. Nodes pass it on without keeping it: its session sends it again until it has an answer.

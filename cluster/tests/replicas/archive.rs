@@ -6,22 +6,9 @@ use hublog_core::{Conditions, Erasure, ErrorKind, Log, Message, Options, Query, 
 
 use crate::rig::*;
 
-fn url(archive: &Path) -> String {
-    format!("file://{}", archive.display())
-}
-
-fn set_archive(log: &Log, archive: &Path) {
-    let options = Options::new().timeout(PATIENCE).connector(hublog_cluster::connector(None).unwrap());
-    options.archive(Some(&url(archive))).local_bytes(Some(64 << 10)).open(log.path()).unwrap();
-}
-
-fn is_stub(path: &Path) -> bool {
-    std::fs::read(path).is_ok_and(|bytes| bytes.get(256..264) == Some(b"hublogST"))
-}
-
 /// No file but a stub has a record from before an offset.
 #[track_caller]
-fn await_stubs(log: &Log, before: u64) {
+pub fn await_stubs(log: &Log, before: u64) {
     let is_evicted = |path: &std::path::PathBuf| {
         let bytes = std::fs::read(path).unwrap_or_default();
         let start = bytes.get(48..56).map_or(u64::MAX, |word| u64::from_le_bytes(word.try_into().unwrap()));

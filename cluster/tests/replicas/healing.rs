@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use hublog_core::{Batch, Erasure, ErrorKind, Log, Message, Options, Query};
 
@@ -218,4 +219,71 @@ fn tails_that_are_damaged_on_every_voter_are_mended_without_a_leader() {
     let logs = [a, cluster.open("b"), cluster.open("c")];
     await_mended(&logs);
     assert_eq!(texts(&logs[0], Query::new()), ["record-0", "record-1", "record-2", "record-3"]);
+}
+
+/// Version 0.1.0 set the same flag on any node that it found damaged, and never started that again.
+#[test]
+fn nodes_that_are_marked_as_damaged_start_and_the_voter_votes_once_it_has_caught_up() {
+    let cluster = Cluster::of(&VOTERS);
+    let logs = cluster.open_with_edge();
+    cluster.await_three_voters();
+    logs[0].append("t", "kept").unwrap();
+    close(&logs);
+    for name in ["c", "edge"] {
+        Bare::take(&cluster.directory(name)).unwrap().journal.set_recovering(true).unwrap();
+    }
+    let c = cluster.open("c");
+    assert!(status(&c).problem.unwrap().contains("does not vote"));
+    let logs = [cluster.open("a"), cluster.open("b"), c, cluster.open("edge")];
+    await_mended(&logs);
+    cluster.admin().transfer("c").unwrap();
+}
+
+#[test]
+fn epochs_are_mended_from_an_archive_whose_copy_begins_earlier() {
+    let (directory, archive) = (scratch(), scratch());
+    let open = || Options::new().open(directory.path()).unwrap();
+    let log = Options::new().archive(Some(&url(archive.path()))).max_records(Some(4)).open(directory.path()).unwrap();
+    log.append("t", "archived").and_then(|_| log.compact()).and_then(|_| log.close()).unwrap();
+    let (outage, epochs) = (archive.path().join("down"), directory.path().join("epochs"));
+    fs::write(&outage, "").unwrap();
+    let mut largest_bytes = 0;
+    eventually("the first epochs are forgotten", || {
+        let log = open();
+        log.append("t", "x").and_then(|_| log.apply_retention()).and_then(|()| log.close()).unwrap();
+        largest_bytes = largest_bytes.max(epochs.metadata().unwrap().len());
+        epochs.metadata().unwrap().len() < largest_bytes
+    });
+    let sound = fs::read(&epochs).unwrap();
+    flip(&epochs, 17);
+    fs::remove_file(outage).unwrap();
+    let log = open();
+    eventually("they are mended", || log.verify(|_| {}).unwrap().damage.is_empty());
+    assert!(fs::read(&epochs).unwrap().starts_with(&sound));
+}
+
+#[test]
+fn a_writer_that_is_faster_than_the_scrubber_does_not_keep_it_from_the_other_files() {
+    let cluster = Cluster::of(&["a"]).tuned(|it| it.segment_bytes(1 << 20).max_records(Some(16)).compress_after(None));
+    let a = cluster.open("a");
+    let write =
+        || _ = a.append("t", vec![0; 1 << 19]).inspect(|_| std::thread::sleep(Duration::from_millis(20))).unwrap();
+    (0..20).for_each(|_| write());
+    flip(&a.path().join("epochs"), 17);
+    eventually("it is found", || {
+        write();
+        !a.healing().unwrap().0.is_empty()
+    });
+}
+
+#[test]
+fn the_logs_of_a_process_share_the_scrubbers_rate() {
+    let (directory, started) = (scratch(), Instant::now());
+    let logs: Vec<_> =
+        (0..12).map(|nth| Options::new().open(directory.path().join(nth.to_string())).unwrap()).collect();
+    logs.iter().for_each(|log| (0..5).for_each(|_| _ = log.append("t", vec![0; 1 << 18]).unwrap()));
+    logs.iter().for_each(|log| log.flush().unwrap());
+    logs.iter().for_each(|log| eventually("it has taken a step", || log.healing().unwrap().2 > 0));
+    // The first step is ten seconds after opening, and eleven more take an eighth of a second each.
+    assert!(started.elapsed() >= Duration::from_millis(10_000 + 11 * 125), "{:?}", started.elapsed());
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use hublog_core::replica::Image;
 use hublog_core::{Log, Query};
 
+use crate::archive::await_stubs;
 use crate::rig::bare::Bare;
 use crate::rig::*;
 
@@ -97,4 +98,21 @@ fn another_source_goes_on_unless_it_would_bring_back_deleted_records() {
     copy(&a, &edge, 4);
     assert!(copy(&other, &edge, usize::MAX).1);
     assert_eq!(bare::open(&edge).unwrap().0.read(Query::new()).unwrap().count(), 16);
+}
+
+#[test]
+fn keys_are_not_lost_to_a_stub_that_the_source_has_made_meanwhile() {
+    let cluster = left_behind(|a, _| {
+        append_mib(a, 5);
+        a.state().put("key", "value").unwrap();
+        append_mib(a, 4);
+    });
+    let (a, edge, archive) = (cluster.directory("a"), cluster.directory("edge"), scratch());
+    copy(&a, &edge, 4);
+    let source = cluster.open("a");
+    set_archive(&source, archive.path());
+    await_stubs(&source, source.state().get("key").unwrap().unwrap().offset + 1);
+    source.close().unwrap();
+    assert!(copy(&a, &edge, usize::MAX).1);
+    assert_eq!(bare::open(&edge).unwrap().0.state().get("key").unwrap().map(|it| it.value), Some(b"value".to_vec()));
 }

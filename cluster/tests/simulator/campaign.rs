@@ -12,7 +12,7 @@ use crate::simulation::{Climate, Event, SECOND, Simulation};
 const SEEDS_IN_CI: u64 = 200;
 const MAX_FAILURES: usize = 5;
 /// Without these, a campaign that passes would prove little.
-const MUST_REACH: [&str; 32] = [
+const MUST_REACH: [&str; 37] = [
     "re-election",
     "hand-over",
     "tail cut",
@@ -43,6 +43,11 @@ const MUST_REACH: [&str; 32] = [
     "duplicate id",
     "expect_last refused",
     "compare-and-set refused",
+    "delivery",
+    "early delivery refused",
+    "second delivery refused",
+    "rule",
+    "erasure",
     "caught up",
     "service without a minority",
 ];

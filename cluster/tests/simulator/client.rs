@@ -117,10 +117,17 @@ impl Simulation {
         let room = MAX_PIPELINED.saturating_sub(self.clients[number].deadlines.len());
         for _ in 0..room.min(self.random.pick(&[0, 1, 1, 1, 2, 6])) {
             let (topic, key) = (self.random.below(4) as u8, self.random.below(2) as u8);
-            let intent = match self.random.below(8) {
-                0 => Intent::Unique { topic, id: self.now / SECOND + self.random.within(0..3) },
-                1 => Intent::ExpectLast { topic, last: self.history.topics.get(&topic).copied() },
-                2 => Intent::Swap { key, latest: self.history.keys.get(&key).copied() },
+            let intent = match self.random.below(32) {
+                0..4 => Intent::Unique { topic, id: self.now / SECOND + self.random.within(0..3) },
+                4..8 => Intent::ExpectLast { topic, last: self.history.topics.get(&topic).copied() },
+                8..12 => Intent::Swap { key, latest: self.history.keys.get(&key).copied() },
+                // Any client delivers, due or not, as a deposed leader or one with a wrong clock would.
+                12..16 => match self.history.scheduled.get(&key) {
+                    Some(&waiting) => Intent::Deliver { name: key, waiting },
+                    None => Intent::Schedule { name: key, delay: self.random.within(1..SECOND) },
+                },
+                16 => Intent::Rule { topic },
+                17 => Intent::Erase { topic },
                 _ => Intent::Append { topic, count: self.random.pick(&[1, 1, 2, 5]) },
             };
             let timeout = self.random.pick(&[10 * MILLI, 700 * MILLI, 5 * SECOND, 5 * SECOND]);

@@ -1,12 +1,14 @@
 //! A replica's directory, with the rules that the real journal enforces.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use hublog_cluster::ledger::{Entry, Ledger};
 use hublog_cluster::node::{Done, Write};
 use hublog_cluster::protocol::Message;
-use hublog_core::replica::{Decoder, Encoder, Findings, Point, Question, Restored};
+use hublog_core::Batch;
+use hublog_core::replica::{Decoder, Encoder, Findings, Frame, Point, Question, Request, Restored};
 
 /// The smallest thing that reaches the disk whole. A crash keeps some of the waiting steps, from the front.
 pub enum Step {
@@ -173,9 +175,24 @@ impl Disk {
         retained.iter().take(most).cloned().collect()
     }
 
-    pub fn look_up(&self, question: Question) -> Findings {
+    /// `hidden` is as in the [history](crate::history::History).
+    pub fn look_up(&self, question: Question, hidden: &BTreeMap<u64, u64>) -> Findings {
         let mut findings = Findings::none(question);
-        self.frames[..self.shown as usize].iter().for_each(|entry| findings.absorb(&entry.frame()));
+        for entry in &self.frames[..self.shown as usize] {
+            let frame = entry.frame();
+            match hidden.get(&entry.index).is_some_and(|&since| since <= self.shown) {
+                true => (0..frame.count).for_each(|_| findings.absorb(&Frame { count: 1, records: &FILLER, ..frame })),
+                false => findings.absorb(&frame),
+            }
+        }
         findings
     }
 }
+
+/// A record that no condition is about.
+static FILLER: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let (mut batch, mut record) = (Batch::new(), Vec::new());
+    batch.push(&hublog_core::Message::new("filler", "")).unwrap();
+    Request::decode(&Request::encode(&batch)).unwrap().stamp_into(&mut record, 0, 0, 0);
+    record
+});

@@ -1,11 +1,12 @@
 //! Every request that a client has made, and a sequential model that says what each must come to.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use hublog_cluster::ledger::{Entry, Note};
-use hublog_core::replica::{Outcome, Request};
-use hublog_core::{Batch, Conditions, Message, Put};
+use hublog_core::replica::{Outcome, Request, samples};
+use hublog_core::{Batch, Conditions, Keep, Message, Put, When};
 
 #[derive(Clone, Debug)]
 pub enum Intent {
@@ -14,6 +15,17 @@ pub enum Intent {
     ExpectLast { topic: u8, last: Option<u64> },
     Swap { key: u8, latest: Option<u64> },
     Garbage(Vec<u8>),
+    Schedule { name: u8, delay: u64 },
+    Deliver { name: u8, waiting: Waiting },
+    Rule { topic: u8 },
+    Erase { topic: u8 },
+}
+
+/// A scheduled message.
+#[derive(Clone, Copy, Debug)]
+pub struct Waiting {
+    offset: u64,
+    due: u64,
 }
 
 /// What the client was told.
@@ -44,6 +56,13 @@ pub struct History {
     pub topics: BTreeMap<u8, u64>,
     pub keys: BTreeMap<u8, u64>,
     ids: BTreeMap<u64, (u8, u64)>,
+    pub scheduled: BTreeMap<u8, Waiting>,
+    /// The latest in the log.
+    timestamp: u64,
+    /// The indexes of each topic's frames since it was last erased.
+    frames: BTreeMap<u8, Vec<u64>>,
+    /// For a frame that the log's indexes do not show, the index from which on they do not.
+    pub hidden: BTreeMap<u64, u64>,
 }
 
 /// No other request has this value.
@@ -69,6 +88,19 @@ impl History {
             Intent::ExpectLast { topic, last } => push(topic, None, none.expect_last(last)),
             Intent::Swap { key, latest } => batch.put(&Put::new(&key.to_string(), &value).expect(latest)).unwrap(),
             Intent::Garbage(_) => {}
+            Intent::Schedule { name, delay } => {
+                let when = When::After(Duration::from_micros(delay));
+                batch.schedule(&Message::new("due", &value), when, Some(&name.to_string())).unwrap();
+            }
+            Intent::Deliver { name, waiting: Waiting { offset, due } } => {
+                batch = samples::delivery(&Message::new("due", &value), &name.to_string(), offset, due).unwrap();
+            }
+            // It drops nothing, but the leader cannot know that.
+            Intent::Rule { topic } => {
+                let keep = Keep { max_records: Some(1 << 20), max_age: None };
+                batch = samples::rule(&topic.to_string(), keep, &value).unwrap();
+            }
+            Intent::Erase { topic } => batch = samples::erasure(&topic.to_string(), &value).unwrap(),
         }
         let payload = if let Intent::Garbage(bytes) = &intent { bytes.clone() } else { Request::encode(&batch) };
         self.operations.insert(name, Operation { intent, verdict: None, applied: None });
@@ -100,13 +132,20 @@ impl History {
         assert!(skipped.all(|(_, it)| it.verdict.is_some()), "{name:?} overtakes a request that is still wanted");
 
         let (intent, first) = (self.operations[&name].intent.clone(), self.next_offset);
+        self.timestamp = entry.frame().timestamp().unwrap_or(self.timestamp);
         assert_eq!(objection, self.objection_to(&intent), "{name:?} is misjudged: {intent:?}");
-        let count = if objection.is_none() { self.write(&intent) } else { 0 };
-        assert_eq!((entry.frame().count, copies_in(entry, name)), (count, count as usize));
+        let count = if objection.is_none() { self.write(&intent, entry.index) } else { 0 };
+        let copies = if let Intent::Append { .. } = intent { count } else { count.min(1) };
+        assert_eq!((entry.frame().count, copies_in(entry, name)), (count, copies as usize));
         let operation = self.operations.get_mut(&name).unwrap();
         assert_ne!(operation.verdict, Some(Verdict::Failed), "{name:?} has failed, and is in the log");
         operation.applied = Some((entry.index, objection.clone().unwrap_or(Outcome::Written { first })));
         match objection {
+            Some(Outcome::Outdated) => Some("early delivery refused"),
+            Some(_) if matches!(intent, Intent::Deliver { .. }) => Some("second delivery refused"),
+            None if matches!(intent, Intent::Deliver { .. }) => Some("delivery"),
+            None if matches!(intent, Intent::Rule { .. }) => Some("rule"),
+            None if matches!(intent, Intent::Erase { .. }) => Some("erasure"),
             Some(Outcome::Duplicate { .. }) => Some("duplicate id"),
             Some(Outcome::LastDiffers { .. }) => Some("expect_last refused"),
             Some(Outcome::KeyDiffers { .. }) => Some("compare-and-set refused"),
@@ -116,7 +155,12 @@ impl History {
 
     fn objection_to(&self, intent: &Intent) -> Option<Outcome> {
         match intent {
-            Intent::Append { .. } => None,
+            Intent::Append { .. } | Intent::Schedule { .. } | Intent::Rule { .. } | Intent::Erase { .. } => None,
+            // A refusal has no timestamp, so the log's is only a lower bound for the leader's time then.
+            Intent::Deliver { name, waiting } => match self.scheduled.get(name).map(|it| it.offset) {
+                latest if latest != Some(waiting.offset) => Some(Outcome::KeyDiffers { key: 0, latest }),
+                _ => (self.timestamp < waiting.due).then_some(Outcome::Outdated),
+            },
             Intent::Unique { topic, id } => self.ids.get(id).map(|&(held_under, offset)| match held_under == *topic {
                 true => Outcome::Duplicate { offset },
                 false => Outcome::KeyDiffers { key: 0, latest: Some(offset) },
@@ -134,19 +178,36 @@ impl History {
     }
 
     /// Returns the number of records.
-    fn write(&mut self, intent: &Intent) -> u32 {
-        let count = if let Intent::Append { count, .. } = *intent { count } else { 1 };
+    fn write(&mut self, intent: &Intent, index: u64) -> u32 {
+        let count = match *intent {
+            Intent::Append { count, .. } => count,
+            Intent::Deliver { .. } | Intent::Rule { .. } => 2,
+            Intent::Erase { .. } => 3,
+            _ => 1,
+        };
         self.next_offset += u64::from(count);
         let last = self.next_offset - 1;
+        if let Intent::Append { topic, .. } | Intent::ExpectLast { topic, .. } | Intent::Unique { topic, .. } = *intent
+        {
+            self.topics.insert(topic, last);
+            self.frames.entry(topic).or_default().push(index);
+        }
         match *intent {
-            Intent::Append { topic, .. } | Intent::ExpectLast { topic, .. } => self.topics.insert(topic, last),
-            Intent::Unique { topic, id } => {
-                self.ids.insert(id, (topic, last));
-                self.topics.insert(topic, last)
+            Intent::Unique { topic, id } => _ = self.ids.insert(id, (topic, last)),
+            Intent::Swap { key, .. } => _ = self.keys.insert(key, last),
+            Intent::Schedule { name, delay } => {
+                self.scheduled.insert(name, Waiting { offset: last, due: self.timestamp + delay });
             }
-            Intent::Swap { key, .. } => self.keys.insert(key, last),
-            Intent::Garbage(_) => unreachable!(),
-        };
+            Intent::Deliver { name, .. } => _ = self.scheduled.remove(&name),
+            Intent::Rule { .. } => _ = self.hidden.insert(index, index),
+            Intent::Erase { topic } => {
+                let erased = self.frames.remove(&topic).into_iter().flatten().chain([index]);
+                self.hidden.extend(erased.map(|frame| (frame, index)));
+                self.topics.remove(&topic);
+                self.ids.retain(|_, (held_under, _)| *held_under != topic);
+            }
+            Intent::Append { .. } | Intent::ExpectLast { .. } | Intent::Garbage(_) => {}
+        }
         count
     }
 

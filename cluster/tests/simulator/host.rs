@@ -48,7 +48,7 @@ impl Simulation {
             Turn::Read => self.finish_read(at),
             Turn::LookedUp((number, question)) => {
                 // The answer is often old by the time that the node hears it.
-                let findings = self.disk(at).look_up(question);
+                let findings = self.machines[at].disk.as_ref().unwrap().look_up(question, &self.history.hidden);
                 let delay = self.random.delay(self.climate.lookup_delay);
                 self.turn_after(delay, at, Turn::Hear(Box::new(Done::LookedUp { number, findings })));
             }

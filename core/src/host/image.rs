@@ -294,6 +294,10 @@ impl Image {
             match &file {
                 // What is left out of a segment has to be in the base that goes with it.
                 HeldFile::Packed(pack) if pack.packed.sifted_at > view.base.offset => Err(overtaken()),
+                // A stub leaves out every change of a key.
+                HeldFile::Packed(pack) if pack.packed.is_archived && bounds.end.offset > view.base.offset => {
+                    Err(overtaken())
+                }
                 // Of a segment that has become compacted since the image began, the header alone may be left.
                 HeldFile::Raw(map) if map.bytes.size_bytes() < bounds.end.position.byte() => {
                     Err(damaged(segments, Position::new(number, map.bytes.size_bytes())))

@@ -125,6 +125,9 @@ impl Staging {
             } else {
                 packed.end
             };
+            if packed.is_archived && end.offset > self.base.offset {
+                return Err(malformed());
+            }
             let frame_bytes = self.local.tail.frame_bytes + file.size_bytes()?;
             self.local.tail = Tail { position: self.local.tail.position, frame_bytes, ..end };
         }

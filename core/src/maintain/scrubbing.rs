@@ -1,9 +1,9 @@
 //! Reads all of the log from the disk now and then, at a bounded rate, to find damage that no reader has met.
 //!
 //! The control file has the place and the time of the next step. So processes share one pass and one rate, and a pass
-//! goes on after the log was closed.
+//! goes on after the log was closed. A pass goes from the newest segment to the oldest, so that no writer outruns it.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::Maintainer;
@@ -12,6 +12,7 @@ use crate::Result;
 use crate::format::{Position, SegmentNumber, micros};
 use crate::index::checked_file::BLOCK_BYTES;
 use crate::shared::Part;
+use crate::sys::boot;
 use crate::sys::clock::now_micros;
 use crate::sys::direct::Depth;
 
@@ -26,22 +27,34 @@ const MIN_REPLICA_REST: Duration = Duration::from_secs(20);
 const MAX_REST: Duration = Duration::from_secs(86_400);
 /// A step is claimed for so long, in case its process dies.
 const CLAIM: Duration = Duration::from_secs(10);
-/// In place of a segment's number. The byte then counts blocks.
+/// The place has one more than its segment's number, and zero between passes. With this, its byte counts the base's blocks.
 const BASE: SegmentNumber = SegmentNumber::MAX;
 
 fn time_for(size_bytes: u64) -> Duration {
     Duration::from_secs_f64(size_bytes as f64 / BYTES_PER_SECOND as f64)
 }
 
+/// When a step may begin, by the boot's clock. The logs of a process take turns, since they most likely share a disk.
+fn book_step() -> u64 {
+    static FREE_AT: AtomicU64 = AtomicU64::new(0);
+    FREE_AT.fetch_max(boot::micros(), Ordering::Relaxed);
+    FREE_AT.fetch_add(micros(time_for(STEP_BYTES as u64)), Ordering::Relaxed)
+}
+
 impl Maintainer {
-    /// Takes a step if one is due. Returns the time until the next.
-    pub(super) fn scrub_if_due(&self) -> Result<Duration> {
+    /// Takes a step if one is due and its turn has come, which `booked` keeps. Returns the time until the next.
+    pub(super) fn scrub_if_due(&self, booked: &mut Option<u64>) -> Result<Duration> {
         let (word, now) = (self.reads.control().scrub_at(), now_micros());
         let (due, claim) = (word.get(), now + micros(CLAIM));
         // One that is further off than any rest is from a wrong clock.
         if (now + 1..=now + micros(MAX_REST)).contains(&due) {
+            *booked = None;
             return Ok(Duration::from_micros(due - now));
         }
+        if let wait @ 1.. = booked.get_or_insert_with(book_step).saturating_sub(boot::micros()) {
+            return Ok(Duration::from_micros(wait));
+        }
+        *booked = None;
         if !word.replace(due, claim) {
             return Ok(time_for(STEP_BYTES as u64));
         }
@@ -65,18 +78,21 @@ impl Maintainer {
     fn scrub(&self, check: &mut Check) -> Result<bool> {
         let (control, place) = (self.reads.control(), self.reads.control().scrubbed_to());
         while check.budget_bytes > 0 {
-            let at = place.get().max(Position::new(control.boundary_position().segment(), 0));
-            let (part, unit) = match at.segment() {
-                BASE => (Part::Base, BLOCK_BYTES as u64),
-                number if number <= control.synced_position().segment() => (Part::Segment(number), 1),
-                _ => {
-                    place.set(Position::new(BASE, 0));
+            let (at, after_newest) = (place.get(), control.synced_position().segment().saturating_add(1));
+            let (part, unit, next) = match at.segment() {
+                BASE => (Part::Base, BLOCK_BYTES as u64, 0),
+                after if after == 0 || after > after_newest => {
+                    place.set(Position::new(after_newest, 0));
                     continue;
+                }
+                after => {
+                    let is_oldest = after - 1 <= control.boundary_position().segment();
+                    (Part::Segment(after - 1), 1, if is_oldest { BASE } else { after - 1 })
                 }
             };
             check.from = at.byte() as u64 * unit;
             // A part that fails with an error must not hold up the pass.
-            place.set(Position::new(at.segment().wrapping_add(1), 0));
+            place.set(Position::new(next, 0));
             match self.check(part, check)? {
                 Verdict::SoundTo(byte) => {
                     place.set(Position::new(at.segment(), (byte / unit) as usize));

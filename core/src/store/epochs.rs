@@ -66,11 +66,7 @@ impl Epochs {
         let mut entries = bytes.chunks_exact(ENTRY_BYTES).skip(1).take(most.saturating_sub(first) as usize);
         loop {
             let number = epochs.count;
-            let read = entries.next().and_then(|entry| {
-                let (start, epoch) = (u64_at(entry, 0), Epoch(u64_at(entry, 8)));
-                (entry == encode(log, number, start, epoch)).then_some(Span { start, epoch, number, is_damaged: false })
-            });
-            let span = match read {
+            let span = match entries.next().and_then(|entry| decode(log, number, entry)) {
                 Some(span) => span,
                 None if number >= known_count => return Ok(epochs),
                 None => {
@@ -152,15 +148,22 @@ impl Epochs {
         self.has_sound_header && self.damaged.is_empty()
     }
 
-    /// Takes the header and the entries that are damaged from another replica's file, which is the same but for its damage.
+    /// Takes what is damaged from another copy's file, which may be damaged too, and may begin with another entry.
     pub fn fill_in(layout: &Layout, log: LogId, count: u64, other: &[u8]) -> Result<()> {
-        let file = File::open_or_create(&layout.epochs())?;
-        let take =
-            |at: u64| other.get(at as usize..at as usize + ENTRY_BYTES).map_or(Ok(()), |it| file.write_at(at, it));
-        if !Self::load(layout, log, count)?.has_sound_header {
-            take(0)?;
+        let (file, own) = (File::open_or_create(&layout.epochs())?, Self::load(layout, log, count)?);
+        let others_first = read_header(other, log, file.path()).ok().flatten();
+        if !own.has_sound_header {
+            let has_entries = own.first + (own.damaged.len() as u64) < own.count;
+            let Some(first) = has_entries.then_some(own.first).or(others_first) else { return Ok(()) };
+            file.write_at(0, &header(log, first))?;
         }
-        Self::load(layout, log, count)?.damaged_bytes().try_for_each(take)?;
+        let (own, others_first) =
+            (Self::load(layout, log, count)?, others_first.unwrap_or_else(|| first_by_entries(other, log)));
+        for (&(number, _), at) in own.damaged.iter().zip(own.damaged_bytes()) {
+            let nth = number.checked_sub(others_first);
+            let entry = nth.and_then(|nth| other.chunks_exact(ENTRY_BYTES).nth(nth as usize + 1));
+            entry.filter(|entry| decode(log, number, entry).is_some()).map_or(Ok(()), |it| file.write_at(at, it))?;
+        }
         file.sync()?;
         file::sync_dir(&layout.directory())
     }
@@ -235,7 +238,7 @@ fn read_header(bytes: &[u8], log: LogId, path: &Path) -> Result<Option<u64>> {
 fn first_by_entries(bytes: &[u8], log: LogId) -> u64 {
     let first = bytes.chunks_exact(ENTRY_BYTES).skip(1).zip(0..).find_map(|(entry, index)| {
         let number = Some(u64_at(entry, 16)).filter(|&number| number < MAX_TOTAL)?;
-        number.checked_sub(index).filter(|_| entry == encode(log, number, u64_at(entry, 0), Epoch(u64_at(entry, 8))))
+        number.checked_sub(index).filter(|_| decode(log, number, entry).is_some())
     });
     first.unwrap_or(0)
 }
@@ -250,6 +253,12 @@ fn first_in(file: &File, log: LogId) -> Result<u64> {
 /// Where the entry with this number is in the file.
 fn byte_of(file: &File, log: LogId, number: u64) -> Result<u64> {
     Ok((number.saturating_sub(first_in(file, log)?) + 1).saturating_mul(ENTRY_BYTES as u64))
+}
+
+/// `None` unless it is the intact entry with this number.
+fn decode(log: LogId, number: u64, entry: &[u8]) -> Option<Span> {
+    let (start, epoch) = (u64_at(entry, 0), Epoch(u64_at(entry, 8)));
+    (entry == encode(log, number, start, epoch)).then_some(Span { start, epoch, number, is_damaged: false })
 }
 
 fn encode(log: LogId, number: u64, start: u64, epoch: Epoch) -> [u8; ENTRY_BYTES] {

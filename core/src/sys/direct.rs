@@ -59,7 +59,8 @@ impl Window {
                 Ok(read_bytes) => to += read_bytes as u64,
                 Err(cause) => match cause.raw_os_error() {
                     Some(libc::EINTR) => {}
-                    Some(libc::EIO | libc::EBADMSG) => break,
+                    // Past the page cache, a bad sector is `ENODATA`, and a failed integrity check `EILSEQ`.
+                    Some(libc::EIO | libc::EBADMSG | libc::ENODATA | libc::EILSEQ) => break,
                     // The file system wants another alignment.
                     Some(libc::EINVAL) if std::mem::take(&mut may_retry) => set_depth(&self.file, Depth::Cache),
                     _ => return Err(cause).context("read", self.file.path()),
@@ -88,4 +89,7 @@ fn set_depth(_file: &File, _depth: Depth) {
         use rustix::fs::{OFlags, fcntl_setfl};
         let _ = fcntl_setfl(_file.raw(), if _depth == Depth::Disk { OFlags::DIRECT } else { OFlags::empty() });
     }
+    // This only keeps what is read out of the cache. What is there already is still taken from it.
+    #[cfg(target_vendor = "apple")]
+    let _ = rustix::fs::fcntl_nocache(_file.raw(), _depth == Depth::Disk);
 }

@@ -82,7 +82,7 @@ mod enabled {
     use std::cell::Cell;
     use std::io;
     use std::path::{Path, PathBuf};
-    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
     use std::sync::{Arc, RwLock};
 
     use super::Operation;
@@ -95,6 +95,7 @@ mod enabled {
     /// Keeps processes without hooks away from the lock, which a fork could inherit held.
     static IN_USE: AtomicBool = AtomicBool::new(false);
 
+    static PROCESS_CLOCK_SHIFT_MICROS: AtomicI64 = AtomicI64::new(0);
     thread_local!(static CLOCK_SHIFT_MICROS: Cell<i64> = const { Cell::new(0) });
 
     /// Removes its hook when dropped.
@@ -187,8 +188,13 @@ mod enabled {
         CLOCK_SHIFT_MICROS.set(micros);
     }
 
+    /// The same for every thread of the process.
+    pub fn shift_process_clock(micros: i64) {
+        PROCESS_CLOCK_SHIFT_MICROS.store(micros, Ordering::Relaxed);
+    }
+
     pub(crate) fn clock_shift_micros() -> i64 {
-        CLOCK_SHIFT_MICROS.get()
+        CLOCK_SHIFT_MICROS.get() + PROCESS_CLOCK_SHIFT_MICROS.load(Ordering::Relaxed)
     }
 
     pub(crate) fn step(name: &'static str, path: &Path) -> io::Result<()> {

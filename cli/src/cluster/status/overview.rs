@@ -8,6 +8,7 @@ use crate::values::format_time;
 /// The role of a voter that did not answer, and that no leader speaks for.
 const UNKNOWN: &str = "unknown";
 const DIVERGED: &str = "has diverged: its directory has records that the cluster lacks";
+const DAMAGED: &str = "has a damaged file, which is not mended yet";
 
 pub fn votes(role: NodeRole) -> bool {
     matches!(role, NodeRole::Leader | NodeRole::Follower | NodeRole::Candidate)
@@ -116,6 +117,11 @@ impl Overview {
         }
         let healthy = writable && nodes.iter().all(|row| row.problem.is_none());
 
+        // That is no danger to the cluster, so it comes after the verdict.
+        for (_, node) in reported.clone().filter(|(_, node)| node.role == NodeRole::Edge && node.is_damaged) {
+            let rows = nodes.iter_mut().filter(|row| row.name == node.name);
+            rows.for_each(|row| _ = row.problem.get_or_insert_with(|| DAMAGED.to_owned()));
+        }
         let is_unheard = |edge: &&Identity| edge.role == Role::Edge && reported.clone().all(|(_, it)| it.id != edge.id);
         nodes.extend(folder.nodes()?.iter().filter(is_unheard).map(|edge| Row {
             problem: leader.map(|_| "the leader has not heard of it lately".into()),

@@ -1,6 +1,7 @@
 //! Clusters of `hublog serve` processes on loopback.
 
 mod accidents;
+mod damage;
 mod files;
 mod keys;
 mod procedures;

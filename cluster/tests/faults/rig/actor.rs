@@ -69,6 +69,7 @@ impl Actor {
             ["fail", step, passing, failing] => fail(step.to_owned(), number(passing), number(failing)),
             ["follow"] => return crate::journal_steps::follow_the_new_leader(stage),
             ["load", name, notes] => crate::engine_rig::load::start(self.log(), name, notes.as_ref())?,
+            ["shift_clock", seconds] => faults::shift_process_clock(seconds.parse::<i64>().unwrap() * 1_000_000),
             ["failures"] => return Ok(FAILURES.load(Ordering::SeqCst)),
             _ => panic!("{words:?} is not a command"),
         }

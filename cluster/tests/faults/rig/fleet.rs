@@ -1,7 +1,8 @@
 //! A cluster whose nodes are child processes.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
 use hublog_cluster::NodeRole;
 use hublog_cluster::config::{Authority, InitOptions};
@@ -9,6 +10,7 @@ use hublog_cluster::config::{Authority, InitOptions};
 use super::history::{self, Counts};
 use super::mount::{Disk, Kind};
 use super::puppet::Puppet;
+use super::web::Server;
 use super::{Cluster, Switch, assert_same, eventually, guest};
 
 const DISK_BYTES: u64 = 96 << 20;
@@ -16,6 +18,8 @@ const DISK_BYTES: u64 = 96 << 20;
 pub struct Fleet {
     /// The running nodes.
     pub nodes: BTreeMap<String, Puppet>,
+    /// Each ends with its node.
+    servers: BTreeMap<String, Server>,
     /// Commands that a process gets before it creates its directory.
     pub settings: Vec<String>,
     /// Workloads also set rules, schedule messages, erase and pack.
@@ -29,10 +33,11 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(cluster: Cluster) -> Self {
-        std::fs::create_dir(cluster.directory("history")).unwrap();
+        fs::create_dir(cluster.directory("history")).unwrap();
         let settings = vec!["segment_bytes 32768".to_owned()];
         Self {
             nodes: BTreeMap::new(),
+            servers: BTreeMap::new(),
             settings,
             has_chores: false,
             cluster,
@@ -52,7 +57,7 @@ impl Fleet {
     /// that is not allowed.
     pub fn on_hosts(self, voters: &[&str], edges: &[&str], init: &InitOptions) -> Option<Self> {
         let (switch, conf) = (Switch::join(&[voters, edges].concat())?, self.cluster.conf());
-        std::fs::remove_dir_all(&conf).unwrap();
+        fs::remove_dir_all(&conf).unwrap();
         let nodes: Vec<_> = voters.iter().map(|name| (name, switch.address(name))).collect();
         let authority = Authority::init(conf, &nodes, init).unwrap();
         edges.iter().for_each(|name| _ = authority.issue_edge(name, None, &[]).unwrap());
@@ -109,6 +114,16 @@ impl Fleet {
         }
     }
 
+    /// Gives each of these nodes that is running an HTTP server, numbered by its place here.
+    pub fn serve(&mut self, command: &Path, names: &[&str]) {
+        for (nth, &name) in names.iter().enumerate().filter(|(_, name)| self.nodes.contains_key(**name)) {
+            let (directory, said) = (self.directory(name), self.cluster.directory(&format!("{name}.said")));
+            let start = || Server::start(command, &directory, nth, File::create(&said).unwrap());
+            let is_running = self.servers.entry(name.to_owned()).or_insert_with(start).is_running();
+            assert!(is_running, "the server of {name} has ended: {}", fs::read_to_string(&said).unwrap());
+        }
+    }
+
     pub fn node(&mut self, name: &str) -> &mut Puppet {
         self.nodes.get_mut(name).unwrap()
     }
@@ -121,6 +136,7 @@ impl Fleet {
     }
 
     pub fn kill(&mut self, names: &[&str]) {
+        self.servers.retain(|name, _| !names.contains(&&**name));
         names.iter().filter_map(|name| self.nodes.remove(*name)).for_each(|puppet| drop(puppet.kill()));
     }
 
@@ -142,12 +158,16 @@ impl Fleet {
         leader.unwrap().name
     }
 
+    pub fn rest(&mut self) {
+        self.nodes.values_mut().for_each(|puppet| puppet.send("rest"));
+        self.nodes.values_mut().for_each(|puppet| _ = puppet.finish());
+    }
+
     /// Heals the network, stops the workloads, and judges their history on each running node.
     #[track_caller]
     pub fn check(&mut self) -> Counts {
         self.cluster.heal();
-        self.nodes.values_mut().for_each(|puppet| puppet.send("rest"));
-        self.nodes.values_mut().for_each(|puppet| _ = puppet.finish());
+        self.rest();
         let logs: Vec<_> = self.nodes.keys().map(|name| (&**name, guest(&self.directory(name)))).collect();
         assert_same(logs.iter().map(|(_, log)| log));
         history::check(&self.cluster.directory("history"), &logs)

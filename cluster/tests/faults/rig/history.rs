@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use hublog_core::{ErrorKind, Log, Query, Result};
 
@@ -67,7 +68,10 @@ impl History {
 /// The offset from which a node has everything, and the values from there on.
 fn retained(log: &Log) -> Result<(u64, BTreeMap<u64, Value>)> {
     let first = log.first_offset()?;
-    let records = log.read(Query::new().topic(TOPIC).start(first))?;
+    let records = log.read(Query::new().topic(TOPIC).start(first))?.inspect(|record| {
+        let is_early = |time| time > SystemTime::now() + Duration::from_secs(600);
+        assert!(!record.as_ref().is_ok_and(|it| is_early(it.timestamp())), "a record has the time of a wrong clock");
+    });
     let values = records.map(|record| record.map(|it| (it.offset(), value_of(&String::from_utf8_lossy(it.data())))));
     Ok((first, values.collect::<Result<_>>()?))
 }

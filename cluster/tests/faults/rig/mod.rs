@@ -6,8 +6,10 @@ mod history;
 #[path = "../../replicas/rig/mod.rs"]
 mod shared;
 mod switch;
+pub mod web;
 mod workload;
 
 pub use fleet::Fleet;
 pub use shared::*;
 pub use switch::Switch;
+pub use workload::TOPIC;

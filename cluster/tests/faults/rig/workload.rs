@@ -111,7 +111,8 @@ impl Shared {
     fn subscribe(&self) {
         while let Err(error) = self.follow() {
             // The others are what a disk without power gives, and one with damage until that is mended.
-            if !matches!(error.kind(), ErrorKind::Trimmed | ErrorKind::Io | ErrorKind::Corrupt) {
+            let is_expected = matches!(error.kind(), ErrorKind::Trimmed | ErrorKind::Io | ErrorKind::Corrupt);
+            if !is_expected && !error.to_string().starts_with("the archive") {
                 return self.note(format!("error {error}"));
             }
             self.note("gap".to_owned());

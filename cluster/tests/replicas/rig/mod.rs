@@ -39,6 +39,19 @@ pub fn guest(directory: &Path) -> Log {
     Options::new().timeout(PATIENCE).connector(hublog_cluster::connector(None).unwrap()).open(directory).unwrap()
 }
 
+pub fn url(archive: &Path) -> String {
+    format!("file://{}", archive.display())
+}
+
+pub fn set_archive(log: &Log, archive: &Path) {
+    let options = Options::new().timeout(PATIENCE).connector(hublog_cluster::connector(None).unwrap());
+    options.archive(Some(&url(archive))).local_bytes(Some(64 << 10)).open(log.path()).unwrap();
+}
+
+pub fn is_stub(path: &Path) -> bool {
+    std::fs::read(path).is_ok_and(|bytes| bytes.get(256..264) == Some(b"hublogST"))
+}
+
 /// Each retained record's cursor and data, once the node has caught up.
 pub fn contents(log: &Log) -> Vec<(String, Vec<u8>)> {
     log.catch_up().unwrap();

@@ -89,12 +89,14 @@ pub(super) struct Mender {
     retry: (Instant, Duration),
     /// What the last warning was of, and when.
     warned: (Vec<Part>, Instant),
+    /// The scrubber's turn among the logs of the process.
+    booked_step: Option<u64>,
 }
 
 impl Mender {
     pub fn new() -> Self {
         let now = Instant::now();
-        Self { opened: now, retry: (now, Duration::ZERO), warned: (Vec::new(), now) }
+        Self { opened: now, retry: (now, Duration::ZERO), warned: (Vec::new(), now), booked_step: None }
     }
 
     /// Returns how long the next turn can wait, unless something is suspected.
@@ -126,7 +128,8 @@ impl Mender {
             results.into_iter().collect::<Result<()>>()?;
         }
         let first = if it.store().is_replica() { FIRST_REPLICA_SCRUB_AFTER } else { FIRST_SCRUB_AFTER };
-        let pause = first.checked_sub(self.opened.elapsed()).map_or_else(|| it.scrub_if_due(), Ok)?;
+        let pause =
+            first.checked_sub(self.opened.elapsed()).map_or_else(|| it.scrub_if_due(&mut self.booked_step), Ok)?;
         let is_due = has_tail || !control.damaged_parts().is_empty();
         Ok(pause.min(if is_due { self.retry.0.saturating_duration_since(Instant::now()) } else { MAX_SLEEP }))
     }

@@ -82,8 +82,9 @@ impl Maintainer {
         let (location, mut mark) = (segments.layout.segment(number), Mark { tail: bounds.start, ..view.head });
         let segment = &bytes[..bytes.len().min(bounds.end.position.byte())];
         let (mut is_whole, mut patched) = (true, None);
-        let mut write =
-            |at: usize, bytes: &[u8]| patched.insert(File::open_or_create(&location)?).write_at(at as u64, bytes);
+        // Retention or an image may remove the file while a source is asked, and it must not come back.
+        let open = if bytes.is_empty() { File::open_or_create } else { File::open };
+        let mut write = |at: usize, bytes: &[u8]| patched.insert(open(&location)?).write_at(at as u64, bytes);
         while is_whole
             && let Some(mut hole) = patch::next_hole(segment, segments.identity, &mut mark, Some(&bounds.end))?
         {
