@@ -470,6 +470,8 @@ typedef struct {
     // In a watch on topics: the topic's reason, if it has ended with one, and whether it has ended.
     hublog_slice_t end_reason;
     bool ended;
+    // In a watch on topics: when the topic is deleted, in microseconds since 1970. Otherwise `HUBLOG_FOREVER`.
+    uint64_t expires_at_us;
 } hublog_change_t;
 
 // Sets a key.

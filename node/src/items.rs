@@ -81,7 +81,8 @@ impl Item for Topic {
     }
 
     fn changed(change: Change<Self>) -> Value {
-        let end = change.item.as_ref().filter(|_| change.reason.is_none()).map(|topic| topic.ended.clone());
+        let live = change.item.as_ref().filter(|_| change.reason.is_none());
+        let (end, expires_at) = (live.map(|topic| topic.ended.clone()), live.and_then(|topic| topic.expires_at));
         let (name, metadata) = change.item.map(|topic| (topic.name, pairs(topic.metadata))).unzip();
         Value::object([
             ("kind", change.kind.name().into()),
@@ -90,6 +91,7 @@ impl Item for Topic {
             ("reason", change.reason.map(|reason| reason.name()).into()),
             ("ended", end.as_ref().map(Option::is_some).into()),
             ("endReason", end.flatten().and_then(|end| end.reason).into()),
+            ("expiresAt", expires_at.map(since_1970).into()),
             ("before", change.before.into()),
             ("cursor", change.cursor.into()),
         ])

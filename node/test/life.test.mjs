@@ -62,6 +62,10 @@ for (const suffix of ["", "Sync"]) {
     await log.append("a", "x");
     await call(log, "expireTopic", "a", { at });
     assert.deepEqual(expiresAt(), at);
+    for await (const event of await log.watchTopics()) {
+      assert.deepEqual([event.kind, event.expiresAt], ["current", at]);
+      break;
+    }
     await call(log, "expireTopic", "a", { idleMs: 3_600_000 });
     assert.ok(expiresAt() > new Date() && expiresAt() < at);
     await call(log, "expireTopic", "a", null);

@@ -88,6 +88,7 @@ export interface TopicChange {
   /** Whether the topic has ended, and why. */
   ended: boolean | null;
   endReason: string | null;
+  expiresAt: Date | null;
   /** A subscription from here begins with the record that created the topic. */
   before: Cursor | null;
   /** Where to resume once this is dealt with. `null` until `"synced"`. */

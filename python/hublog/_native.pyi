@@ -804,9 +804,19 @@ class Writer:
     def topic(self) -> str: ...
     @property
     def is_open(self) -> bool: ...
-    def append(self, log: Log, data: object, id: object, headers: object, unique: object, timeout: object) -> int: ...
+    def append(
+        self, log: Log, data: object, id: object, headers: object, unique: object, expect_last: object, timeout: object
+    ) -> int: ...
     def submit(
-        self, driver: Driver, token: int, data: object, id: object, headers: object, unique: object, timeout: object
+        self,
+        driver: Driver,
+        token: int,
+        data: object,
+        id: object,
+        headers: object,
+        unique: object,
+        expect_last: object,
+        timeout: object,
     ) -> int | None: ...
     def ending(self, reason: object) -> Job[bool]: ...
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from types import EllipsisType
 from typing import TYPE_CHECKING
 
 from ._arguments import Data, Duration, Unique
@@ -55,10 +56,11 @@ class TopicWriter(BaseWriter):
         headers: Mapping[str, str] | None = None,
         *,
         unique: Unique = False,
+        expect_last: int | EllipsisType | None = ...,
         timeout: Duration | None = None,
     ) -> int:
         """Appends a record, and returns its offset. It raises `EndedError` once anybody has ended the topic."""
-        return self._writer.append(self._log, data, id, headers, unique, timeout)
+        return self._writer.append(self._log, data, id, headers, unique, expect_last, timeout)
 
     def end(self, reason: str | None = None, *, timeout: Duration | None = None) -> bool:
         """Ends the topic and sets its expiry. False if it had ended, and then that reason stays."""

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use hublog::Batch;
 use hublog::life::CollectedWriter;
+use hublog::{Batch, Conditions};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -28,12 +28,12 @@ impl Writer {
         data: Arg<'_, 'py>,
         id: Option<Arg<'_, 'py>>,
         headers: Option<Arg<'_, 'py>>,
-        unique: Option<Arg<'_, 'py>>,
+        conditions: Conditions,
         append: impl FnOnce(&mut Batch) -> PyResult<T>,
     ) -> PyResult<T> {
         let topic = PyString::new(data.py(), self.0.topic());
         messages::with_batch(|batch| {
-            Draft { topics: &topic, data, id, headers }.push(batch, messages::conditions(unique, &Given(None))?)?;
+            Draft { topics: &topic, data, id, headers }.push(batch, conditions)?;
             engine(data.py(), || self.0.sign(batch))?;
             append(batch)
         })
@@ -53,6 +53,7 @@ impl Writer {
         self.0.is_open()
     }
 
+    #[expect(clippy::too_many_arguments, reason = "Python's keywords")]
     fn append<'py>(
         &self,
         log: &Log,
@@ -60,10 +61,11 @@ impl Writer {
         id: Option<Arg<'_, 'py>>,
         headers: Option<Arg<'_, 'py>>,
         unique: Option<Arg<'_, 'py>>,
+        expect_last: Given<'py>,
         timeout: Option<Arg<'_, 'py>>,
     ) -> PyResult<u64> {
-        let timeout = values::timeout(timeout)?;
-        self.with_signed(data, id, headers, unique, |batch| waiting::append(data.py(), &log.log, batch, false, timeout))
+        let (conditions, timeout) = (messages::conditions(unique, &expect_last)?, values::timeout(timeout)?);
+        self.with_signed(data, id, headers, conditions, |batch| waiting::append(data.py(), &log.log, batch, false, timeout))
     }
 
     /// The offset, if the append took no waiting.
@@ -76,10 +78,11 @@ impl Writer {
         id: Option<Arg<'_, 'py>>,
         headers: Option<Arg<'_, 'py>>,
         unique: Option<Arg<'_, 'py>>,
+        expect_last: Given<'py>,
         timeout: Option<Arg<'_, 'py>>,
     ) -> PyResult<Option<u64>> {
-        let timeout = values::timeout(timeout)?;
-        self.with_signed(data, id, headers, unique, |batch| {
+        let (conditions, timeout) = (messages::conditions(unique, &expect_last)?, values::timeout(timeout)?);
+        self.with_signed(data, id, headers, conditions, |batch| {
             driver.begin_append(data.py(), token, batch, false, timeout)
         })
     }

@@ -22,6 +22,23 @@ def expires_in(log):
     return next(log.topics("a")).expires_at - datetime.now(timezone.utc)
 
 
+def test_a_writer_can_expect_its_last_record(log):
+    with log.writer("a") as writer:
+        first = writer.append("one", expect_last=None)
+        with pytest.raises(hublog.ConflictError):
+            writer.append("again", expect_last=None)
+        writer.append("two", expect_last=first)
+
+    async def awaited():
+        async with hublog.aio.Log(log).writer("b") as writer:
+            await writer.append("one", expect_last=None)
+            with pytest.raises(hublog.ConflictError):
+                await writer.append("again", expect_last=None)
+
+    asyncio.run(awaited())
+    assert answer(log) == (["one", "two"], None)
+
+
 def test_a_writer_is_the_only_one_and_ends_its_topic_on_leaving(log):
     with log.writer("a", expire_after=timedelta(hours=1)) as writer:
         offset = writer.append("one", "e1", {"role": "model"}, unique=True)

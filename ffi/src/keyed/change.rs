@@ -3,7 +3,7 @@
 use hublog::{Error, ErrorKind, Result};
 
 use super::topics::keep_metadata;
-use crate::boundary::{Cursor, HUBLOG_NO_RECORD, Kept, Parcel, Slice};
+use crate::boundary::{Cursor, HUBLOG_FOREVER, HUBLOG_NO_RECORD, Kept, Parcel, Slice, micros_since_1970};
 use crate::groups::MemberInfo;
 use crate::message::Header;
 
@@ -65,6 +65,8 @@ pub struct Change {
     /// In a watch on topics: the topic's reason, if it has ended with one, and whether it has ended.
     end_reason: Slice<'static>,
     ended: bool,
+    /// In a watch on topics: when the topic is deleted, in microseconds since 1970. Otherwise `HUBLOG_FOREVER`.
+    expires_at_us: u64,
 }
 
 /// What a watch is about.
@@ -85,6 +87,7 @@ impl Item for hublog::Topic {
     fn fill_in(self, change: &mut Change, kept: &mut Kept) {
         (change.name, change.metadata_count) = (kept.slice(self.name), self.metadata.len());
         change.metadata = keep_metadata(self.metadata, kept);
+        change.expires_at_us = self.expires_at.map_or(HUBLOG_FOREVER, micros_since_1970);
         change.ended = self.ended.is_some();
         change.end_reason = kept.optional(self.ended.and_then(|end| end.reason));
     }
@@ -132,6 +135,7 @@ pub fn convert(from: hublog::Change<impl Item>) -> Result<Parcel<Change>> {
             member: std::ptr::null(),
             end_reason: Slice::default(),
             ended: false,
+            expires_at_us: HUBLOG_FOREVER,
         };
         if let Some(item) = from.item {
             item.fill_in(&mut change, kept);

@@ -144,6 +144,7 @@ static void ends_and_expiries_are_listed_and_watched(void) {
 
     OK(hublog_expire_topic(log, name, &at));
     CHECK(expires_at_us(log, "a") == in_2100);
+    CHECK(await_change(watch, HUBLOG_CHANGE_UPDATED)->expires_at_us == in_2100);
     OK(hublog_expire_topic(log, name, &idle));
     CHECK(expires_at_us(log, "a") < in_2100);
     OK(hublog_expire_topic(log, name, NULL));

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
+from types import EllipsisType
 from typing import TYPE_CHECKING
 
 from .._arguments import Data, Duration, Unique
@@ -38,11 +39,13 @@ class TopicWriter(BaseWriter):
         headers: Mapping[str, str] | None = None,
         *,
         unique: Unique = False,
+        expect_last: int | EllipsisType | None = ...,
         timeout: Duration | None = None,
     ) -> int:
         """Appends a record, and returns its offset. It raises `EndedError` once anybody has ended the topic."""
         driver, token = self._log._channels.current().driver, new_token()
-        return await self._log._offset_of(token, self._writer.submit(driver, token, data, id, headers, unique, timeout))
+        offset = self._writer.submit(driver, token, data, id, headers, unique, expect_last, timeout)
+        return await self._log._offset_of(token, offset)
 
     async def end(self, reason: str | None = None, *, timeout: Duration | None = None) -> bool:
         """Ends the topic and sets its expiry. False if it had ended, and then that reason stays."""
