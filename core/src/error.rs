@@ -227,6 +227,11 @@ impl Error {
         self.0.kind == ErrorKind::Corrupt || self.0.is_of_archive
     }
 
+    /// Whether the same read may well succeed later.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.0.kind == ErrorKind::Io || self.0.is_of_archive
+    }
+
     pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {
         self.0.cause.as_ref().map(|cause| cause.kind())
     }

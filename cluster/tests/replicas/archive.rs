@@ -1,5 +1,7 @@
 //! One node uploads, and every node drops its own files for those objects, however it has cut its segments.
 
+mod upheavals;
+
 use std::path::Path;
 
 use hublog_core::{Conditions, Erasure, ErrorKind, Log, Message, Options, Query, RestoreMode};

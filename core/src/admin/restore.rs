@@ -89,13 +89,13 @@ pub(crate) fn restore(
 fn begin(layout: &Layout) -> Result<()> {
     let mark = if_present(File::open_to_read(&unfinished_copy(layout)))?.map(|mark| mark.read_at(0, 64)).transpose()?;
     let names = visible_names(layout)?;
-    if mark.as_deref() != Some(MARK)
-        && !(names.is_empty() || (names.len() == 1 && mark.is_some_and(|it| it.is_empty())))
-    {
+    // A power cut may have torn the mark, but only while there was nothing else.
+    if mark.as_deref() != Some(MARK) && names.len() > usize::from(mark.is_some()) {
         return Err(Error::invalid(format!("{:?} has files in it; choose a new or empty directory", layout.root())));
     }
     let mark = File::open_or_create(&unfinished_copy(layout))?;
     mark.write_at(0, MARK).and_then(|()| mark.sync())?;
+    create::remove_small_files(layout)?;
     file::sync_dir(&layout.directory())?;
     file::create_dir(&layout.segments())
 }
@@ -195,10 +195,7 @@ impl<'a> Latest<'a> {
             sequence: id.sequence + 1,
             catalog: self.archive.upload(id, vec![Arc::new(self.catalog.encode())])?,
         };
-        let size_bytes = self.catalog.objects().map(|object| object.size_bytes).sum();
-        let link =
-            Link { url: self.archive.url.to_string(), head, restorable_to: self.checkpoint.base.offset, size_bytes };
-        Ok(self.archive.offer_head(self.log, &head)?.then_some(link))
+        Ok(self.archive.offer_head(self.log, &head)?.then(|| Link::to(&self.archive.url, head, &self.catalog)))
     }
 
     /// Numbers the segments, and writes the manifest.
@@ -220,7 +217,8 @@ impl<'a> Latest<'a> {
             let (file, header) = (File::open(&staged(layout, entry))?, header_at(entry.start, number, frame_bytes));
             let theirs = SegmentHeader::decode(&file.read_at(0, segment_header::SIZE_BYTES)?, file.path())?;
             let packed = theirs.and_then(|it| it.packed).ok_or_else(|| self.archive.damaged(entry.object.id))?;
-            frame_bytes += entry.end.frame_bytes.saturating_sub(entry.start.frame_bytes).max(entry.packed_bytes);
+            let raw_bytes = entry.end.frame_bytes.saturating_sub(entry.start.frame_bytes);
+            frame_bytes = raw_bytes.max(entry.packed_bytes).saturating_add(frame_bytes);
             let packed = Some(Packed { end: Tail { frame_bytes, ..packed.end }, ..packed });
             file.write_at(0, &SegmentHeader { packed, ..header }.encode()).and_then(|()| file.sync())?;
             file::rename(file.location(), &layout.segment(number))?;

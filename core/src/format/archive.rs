@@ -16,6 +16,8 @@ use crate::{Error, Result};
 pub(crate) const OBJECTS: &str = "objects";
 pub(crate) const HEADS: &str = "heads";
 pub(crate) const MAX_URL_BYTES: usize = 1024;
+/// So that no sum of sizes overflows.
+const MAX_OBJECT_BYTES: u64 = 1 << 40;
 
 /// No name is used twice, so no writer can overwrite another's object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,7 +61,11 @@ impl Blob {
 
     fn decode(from: &mut Decoder<'_>) -> Option<Self> {
         let [sequence, nonce, size_bytes, hash] = from.words()?;
-        (sequence.max(size_bytes) < MAX_TOTAL).then_some(Self { id: ObjectId { sequence, nonce }, size_bytes, hash })
+        (sequence < MAX_TOTAL && size_bytes < MAX_OBJECT_BYTES).then_some(Self {
+            id: ObjectId { sequence, nonce },
+            size_bytes,
+            hash,
+        })
     }
 }
 
@@ -110,6 +116,12 @@ pub(crate) struct Link {
 impl Link {
     pub const KEY: &[u8] = &[namespace::ARCHIVE];
 
+    pub fn to(url: &str, head: Head, catalog: &Catalog) -> Self {
+        let restorable_to = catalog.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.base.offset);
+        let size_bytes = catalog.objects().map(|object| object.size_bytes).sum();
+        Self { url: url.to_owned(), head, restorable_to, size_bytes }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let own = [self.head.sequence, self.restorable_to, self.size_bytes];
         Encoder::default().bytes(&self.url).words(&own).words(&self.head.catalog.to_words()).finish()
@@ -152,6 +164,11 @@ pub(crate) struct Wish {
 impl Wish {
     pub const KEY: &[u8] = &[namespace::ARCHIVE, b'w'];
 
+    /// For an object that does not come back whole.
+    pub fn for_sound(entry: &Entry) -> Self {
+        Self { offsets: entry.offsets(), swept_to: 0, damaged: entry.object.id.nonce }
+    }
+
     pub fn encode_all(wishes: &[Self]) -> Vec<u8> {
         let words = |it: &Self| [it.offsets.start, it.offsets.end, it.swept_to, it.damaged];
         Encoder::default().list(wishes, |out, wish| out.words(&words(wish))).finish()
@@ -192,8 +209,11 @@ impl Entry {
 
     fn decode(from: &mut Decoder<'_>) -> Option<Self> {
         let (object, [packed_bytes, fingerprint, sifted_at, swept_to]) = (Blob::decode(from)?, from.words()?);
-        let (ruled_at, start, end) = (from.words()?, decode_tail(from)?, decode_tail(from)?);
-        let is_possible = packed_bytes < object.size_bytes && start.offset < end.offset && start.users < end.users;
+        let (ruled_at, start, end) = (from.words::<2>()?, decode_tail(from)?, decode_tail(from)?);
+        let is_possible = packed_bytes < object.size_bytes
+            && start.offset < end.offset
+            && start.users < end.users
+            && sifted_at.max(swept_to).max(ruled_at[0]) < MAX_TOTAL;
         is_possible.then_some(Self { object, packed_bytes, fingerprint, start, end, sifted_at, swept_to, ruled_at })
     }
 }
@@ -298,7 +318,12 @@ impl Catalog {
         let decoded = decode_tail(from).zip(from.list(Entry::decode)).zip(from.option(checkpoint));
         let catalog = decoded.map(|((reached, entries), checkpoint)| Self { entries, reached, erased_to, checkpoint });
         let follows = |[a, b]: &[Entry; 2]| a.end.offset <= b.start.offset && a.end.users <= b.start.users;
-        Ok(catalog.filter(|catalog| catalog.entries.array_windows().all(follows)))
+        let is_possible = |Self { entries, reached, checkpoint, .. }: &Self| {
+            let mut ends =
+                entries.last().map(|last| last.end).into_iter().chain(checkpoint.as_ref().map(|it| it.end.tail));
+            entries.array_windows().all(follows) && ends.all(|end| end.offset <= reached.offset)
+        };
+        Ok(catalog.filter(is_possible))
     }
 }
 

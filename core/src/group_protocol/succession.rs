@@ -8,7 +8,7 @@ use super::stored::{
 use super::tally::Reckoning;
 use super::view::Current;
 use super::{Edit, GroupRecords, GroupView, Key, Loss, MemberId, Micros, Next, Routed, Write, encode};
-use crate::{ErrorKind, Reason, Result};
+use crate::{Reason, Result};
 
 /// The write that begins the next generation. Members that have not sealed are left out of it, and evicted.
 /// `None` if a read has failed that may succeed later.
@@ -110,7 +110,7 @@ fn suspect_unread(
                 status.position.offset = offset;
                 continue;
             }
-            Err(error) if error.kind() == ErrorKind::Io => return None,
+            Err(error) if error.may_pass() => return None,
             _ => break,
         };
         let offset = record.offset();
@@ -202,7 +202,7 @@ fn distribute(
 /// `None` after a failure that may pass. Any other is left to the member that gets the record.
 fn unless_passing<T>(read: Result<Option<T>>) -> Option<Option<T>> {
     match read {
-        Err(error) if error.kind() == ErrorKind::Io => None,
+        Err(error) if error.may_pass() => None,
         read => Some(read.ok().flatten()),
     }
 }

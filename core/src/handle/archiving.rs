@@ -59,8 +59,9 @@ impl Engine {
             let (own, claim) = (self.reads.archive_link()?, Head::default());
             let link = match (archive.latest_head()?, own.clone()) {
                 _ if is_linked(&own) => break,
-                (None, _) if !archive.offer_head(log, &claim)? && !deadline.left().is_zero() => continue,
-                (None, _) => Link::default(),
+                (None, _) if archive.offer_head(log, &claim)? => Link::default(),
+                (None, _) if deadline.left().is_zero() => return Err(archive.failure("did not take this log's claim")),
+                (None, _) => continue,
                 (Some(latest), _) if latest == (log, claim) => Link::default(),
                 // Its objects have been copied to another place.
                 (Some(latest), Some((_, link))) if latest == (log, link.head) => link,

@@ -203,7 +203,7 @@ impl Maintainer {
 
     /// Whether a segment may still have a record of a topic before its deletion.
     pub(super) fn hides_any(&self, topic: &[u8], offset: u64) -> bool {
-        let found = self.reads.with_view(|view| self.reads.last_indexed(view, Space::Topic.key(topic), 0..offset));
-        !matches!(found, Ok(None))
+        let find = || self.reads.with_view(|view| self.reads.last_indexed(view, Space::Topic.key(topic), 0..offset));
+        !matches!(self.reads.segments().remote.unless_failing(find), Ok(None))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Maintainer;
+use super::{Maintainer, RETRY_AFTER};
 use crate::commit::Backpressure;
 use crate::format::codec::{Decoder, Encoder};
 use crate::format::keyed::{self, Draft, Reason, namespace};
@@ -10,7 +10,7 @@ use crate::format::life::{self, Standing};
 use crate::format::{Tail, micros};
 use crate::index::{KeyRange, Space};
 use crate::read::{AsOf, KeyStream, ReadView};
-use crate::store::View;
+use crate::store::{View, archive};
 use crate::sys::clock::Deadline;
 use crate::{Batch, Result};
 
@@ -19,6 +19,8 @@ use crate::{Batch, Result};
 const ACCOUNTED: &[u8] = &[namespace::EXPIRED, b'i'];
 const RENEWALS_PER_BATCH: usize = 256;
 const MAX_DELETION_BYTES: usize = 32 << 20;
+/// Of an idle expiry whose last record is in an archive that fails.
+const MAX_POSTPONEMENT: Duration = Duration::from_secs(60);
 
 pub(crate) fn push_deletion(reads: &ReadView, batch: &mut Batch, topic: &[u8], reason: Reason) -> Result<()> {
     let [declaration, end, expiry, writer] =
@@ -126,9 +128,12 @@ pub(super) fn push_due(reads: &ReadView, batch: &mut Batch, topic: &[u8], offset
     batch.expect_key(keyed::key(namespace::EXPIRY, topic), Some(offset));
     if let Some(idle) = life::decode_duration(value) {
         let (as_of, now) = (reads.visible().tail.offset, reads.store.time().trusted);
-        let due = match idle_at(reads, topic, idle, as_of)? {
-            Some(due) => due,
-            None => doubted_until(reads, &reads.store.view().boundary)?.saturating_add(micros(idle)),
+        let due = match archive::briefly(|| idle_at(reads, topic, idle, as_of)) {
+            Ok(Some(due)) => due,
+            Ok(None) => doubted_until(reads, &reads.store.view().boundary)?.saturating_add(micros(idle)),
+            // All other deadlines wait behind this one.
+            Err(error) if error.is_of_archive() => now + micros(idle.clamp(RETRY_AFTER, MAX_POSTPONEMENT)),
+            Err(error) => return Err(error),
         };
         if due > now {
             return push_expiry(batch, topic, Duration::from_micros(due - now), 0, Some(idle));

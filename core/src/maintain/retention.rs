@@ -149,7 +149,11 @@ impl Maintainer {
         if users <= view.head.floor.users {
             return Ok(users);
         }
-        Ok(users.min(self.reads.users_before(view, self.reads.lowest_pin(view)?)?))
+        let pin = self.reads.lowest_pin(view)?;
+        match self.reads.users_before(view, pin) {
+            Err(error) if error.is_of_archive() => Ok(users.min(self.reads.segments().holding(view, pin)?.start.users)),
+            unpinned => Ok(users.min(unpinned?)),
+        }
     }
 
     fn users_over_age(&self, view: &View) -> Result<u64> {

@@ -77,9 +77,12 @@ impl Tasks {
                 Ok(if is_active { TICK } else { it.until_next_lease() })
             });
             // They take turns, since each needs the pack lock.
-            tasks.add_unless_lost(|it, is_active| match (it.archive_if_due(), it.pack_if_due(is_active)) {
-                (_, Err(_)) if it.store().calls.is_closed() => Ok(IDLE),
-                (archiving, packing) => packing.map(|pause| pause.min(archiving)),
+            tasks.add_unless_lost(|it, is_active| {
+                let archiving = it.archive_if_due();
+                match it.reads.segments().remote.unless_failing(|| it.pack_if_due(is_active)) {
+                    Err(_) if it.store().calls.is_closed() => Ok(IDLE),
+                    packing => packing.map(|pause| pause.min(archiving)),
+                }
             });
         }
         if maintains {

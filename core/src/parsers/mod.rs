@@ -2,6 +2,7 @@
 //!
 //! A parser says what it believes of a file, as [`Facts`]. It panics where two ways of reading disagree.
 
+mod archive;
 mod files;
 mod segments;
 
@@ -10,6 +11,7 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub use self::archive::archived_files;
 use crate::Result;
 use crate::store::manifest_file::ManifestFile;
 use crate::store::{Layout, SegmentSource};
@@ -58,13 +60,16 @@ impl Parser {
         let manifest = ManifestFile(File::open_to_read(&layout.manifest())?).read()?;
         let file = File::open(&layout.directory().join(name))?;
         let sound = file.read_at(0, file.size_bytes()? as usize)?;
-        let segments = SegmentSource::new(layout, manifest.identity);
+        let mut segments = SegmentSource::new(layout, manifest.identity);
         let numbers: Vec<u64> = name.split(['/', '-', '.']).filter_map(|word| word.parse().ok()).collect();
         let read = match (name.split(['/', '.']).next().unwrap_or_default(), &numbers[..]) {
             ("segments", &[number]) => match segments::raw(&segments, &sound) {
                 Some(read) => return Ok(Self { segments, file: None, read }),
                 None => segments::packed(number as u32),
             },
+            ("stub", &[number]) => archive::stub(&mut segments, number as u32)?,
+            ("catalog", _) => archive::catalog(),
+            ("head", _) => archive::head(),
             ("manifest", _) => files::manifest(),
             ("epochs", _) => files::epochs(manifest),
             ("ledger", _) => files::ledger(manifest),

@@ -131,43 +131,44 @@ fn salvage(segment: &[u8], identity: Identity, [start, end]: [Mark; 2], focus: u
 }
 
 pub fn packed(number: u32) -> Read {
-    Box::new(move |segments, _, focus, facts| {
-        let pack = Pack::open(segments, number).ok()??;
-        let (first, end) = (pack.start.tail.offset, pack.packed.end.offset);
-        facts.note_words("extent", 0, &[first, end, pack.blocks() as u64, pack.summary.record_bytes]);
-        if focus % 3 == 0 {
-            return index::fuzzing::ask_pack(pack, focus, &mut facts.noting()).ok();
-        }
-        black_box((pack.thinning().span(), pack.find_content_bytes()));
-        let from = first + (end - first) / 32 * u64::from(focus % 32);
-        if focus % 3 == 1 {
-            let [before, after] = pack.around(|totals| totals.offset <= from).ok()?;
-            facts.note_words("around", from, &[before.offset, before.users, after.offset, after.timestamp]);
-            pack.block(pack.find(|start| start.offset <= from)?)
-                .and_then(|block| {
-                    block.with_frames(|frames| {
-                        let words: Vec<_> = frames.iter().flat_map(|it| [it.first_offset, it.term, it.index]).collect();
-                        facts.note_words("frames", from, &words);
-                        Ok(())
-                    })
+    Box::new(move |segments, _, focus, facts| ask(Pack::open(segments, number).ok()??, focus, facts))
+}
+
+pub fn ask(pack: Pack, focus: u8, facts: &mut Facts) -> Option<()> {
+    let (first, end) = (pack.start.tail.offset, pack.packed.end.offset);
+    facts.note_words("extent", 0, &[first, end, pack.blocks() as u64, pack.summary.record_bytes]);
+    if focus % 3 == 0 {
+        return index::fuzzing::ask_pack(pack, focus, &mut facts.noting()).ok();
+    }
+    black_box((pack.thinning().span(), pack.find_content_bytes()));
+    let from = first + (end - first) / 32 * u64::from(focus % 32);
+    if focus % 3 == 1 {
+        let [before, after] = pack.around(|totals| totals.offset <= from).ok()?;
+        facts.note_words("around", from, &[before.offset, before.users, after.offset, after.timestamp]);
+        pack.block(pack.find(|start| start.offset <= from)?)
+            .and_then(|block| {
+                block.with_frames(|frames| {
+                    let words: Vec<_> = frames.iter().flat_map(|it| [it.first_offset, it.term, it.index]).collect();
+                    facts.note_words("frames", from, &words);
+                    Ok(())
                 })
-                .ok()?;
-            let (offset, at) = pack.engine_records().find(|(offset, _)| *offset >= from)?;
-            note_record(facts, offset, pack.engine_record(at, offset).ok()?);
-            return Some(());
-        }
-        let mut offsets = Vec::new();
-        let visited = pack.visit(from..end, |entry, record| {
-            assert!(entry.offset >= from && entry.offset < end, "a record from outside of what was asked for");
-            note_record(facts, entry.offset, record);
-            offsets.push(entry.offset);
-            Ok(if offsets.len() as u64 == RECORDS_ASKED { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        });
-        visited.ok()?;
-        facts.note_words("next", from, &offsets);
-        let offset = *offsets.first()?;
-        let read = pack.read(offset, |record| note_record(facts, offset, record)).ok()?;
-        facts.note_words("is there", offset, &[read.is_some().into()]);
-        Some(())
-    })
+            })
+            .ok()?;
+        let (offset, at) = pack.engine_records().find(|(offset, _)| *offset >= from)?;
+        note_record(facts, offset, pack.engine_record(at, offset).ok()?);
+        return Some(());
+    }
+    let mut offsets = Vec::new();
+    let visited = pack.visit(from..end, |entry, record| {
+        assert!(entry.offset >= from && entry.offset < end, "a record from outside of what was asked for");
+        note_record(facts, entry.offset, record);
+        offsets.push(entry.offset);
+        Ok(if offsets.len() as u64 == RECORDS_ASKED { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    });
+    visited.ok()?;
+    facts.note_words("next", from, &offsets);
+    let offset = *offsets.first()?;
+    let read = pack.read(offset, |record| note_record(facts, offset, record)).ok()?;
+    facts.note_words("is there", offset, &[read.is_some().into()]);
+    Some(())
 }

@@ -31,9 +31,14 @@ impl ReadView {
         found.map(|link| link.ok_or_else(|| Error::too_new("the setting `archive`"))).transpose()
     }
 
+    /// What [`Self::archiving`] has last found, if that was for this version of the link.
+    pub fn known_archiving(&self, version: u64) -> Option<Arc<Archiving>> {
+        lock(&self.archiving).clone().filter(|known| known.version == version)
+    }
+
     /// `None` while the archive and this node are not at the same catalog. An `uploader` creates the head that is missing.
     pub fn archiving(&self, (version, link): (u64, Link), is_uploader: bool) -> Result<Option<Arc<Archiving>>> {
-        if let Some(known) = lock(&self.archiving).clone().filter(|known| known.version == version) {
+        if let Some(known) = self.known_archiving(version) {
             return Ok(Some(known));
         }
         let (archive, log) = (self.segments().remote.at(&link.url), self.segments().identity.log);
@@ -41,6 +46,7 @@ impl ReadView {
         let is_next = latest.is_some_and(|(owner, head)| owner == log && head.sequence + 1 == link.head.sequence);
         if latest == Some((log, link.head)) || (is_uploader && is_next && archive.offer_head(log, &link.head)?) {
             let found = Arc::new(Archiving { catalog: archive.catalog(&link.head)?, archive, link, version });
+            found.archive.forget_unlisted(&found.catalog);
             *lock(&self.archiving) = Some(found.clone());
             return Ok(Some(found));
         }

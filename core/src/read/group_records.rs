@@ -189,7 +189,10 @@ impl GroupRecords for StoredRecords {
         // The topics that a dead letter came from do not keep it. Its own does.
         let letter =
             record.is_redriven().then(|| self.walk_from(offset, None)?.next(&self.reads, offset + 1)).transpose();
-        let letter = letter.ok().flatten().flatten();
+        let letter = match letter {
+            Err(error) if error.may_pass() => return Err(error),
+            letter => letter.ok().flatten().flatten(),
+        };
         let (record, filter) = letter.as_ref().map_or((record, filter), |it| (it, None));
         let (fate, present) =
             (self.hiding.fate(&self.reads, filter, record.bytes(), offset, &record.map)?, earlier.len());

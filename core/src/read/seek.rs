@@ -137,16 +137,22 @@ impl ReadView {
     }
 
     fn find_first_offset(&self, mark: &Mark) -> Result<u64> {
+        let mut from = mark.floor.offset;
         // Packing has removed hidden records, or will, and the answer must not depend on that.
         let in_pack = self.with_view(|view| {
             let bounds = self.segments().find(view, |start| start.users <= mark.floor.users)?;
+            // The objects of earlier segments may be gone.
+            if mark.settings().has_had_archive {
+                from = mark.floor.offset.max(bounds.start.offset.min(mark.tail.offset));
+            }
             let is_packed = bounds.is_packed && mark.floor.users < bounds.end.users;
             is_packed.then(|| self.floor_after(view, mark.floor.users + 1)).transpose()
         });
         if let Ok(Some(after)) = in_pack {
             return Ok(after.offset.saturating_sub(1).max(mark.floor.offset));
         }
-        match self.first_of_walk(None, mark.floor.offset..mark.tail.offset, false, true) {
+        match self.first_of_walk(None, from..mark.tail.offset, false, true) {
+            Err(error) if error.is_of_archive() => Ok(from),
             Err(error) if error.is_unreadable() => Ok(mark.floor.offset),
             found => Ok(found?.map_or(mark.tail.offset, |record| record.offset())),
         }

@@ -63,12 +63,18 @@ pub(crate) fn unfinished_copy(layout: &Layout) -> Location {
 /// Removes what a failed backup or import has written, and nothing that others have put beside it. The mark goes last,
 /// so that what this fails to remove does not open either.
 pub(crate) fn remove_unfinished_copy(layout: &Layout) -> Result<()> {
-    let named = |name| layout.directory().join(name);
-    let files = ["manifest", "manifest.new", "epochs", "control", "lock", "reserve", "reserve.last", "reserve.keys"];
-    files.iter().try_for_each(|name| file::remove(&named(name)))?;
-    [layout.segments(), layout.indexes(), layout.base(), named(&"lock.slots")].iter().try_for_each(file::remove_dir)?;
+    remove_small_files(layout)?;
+    [layout.segments(), layout.indexes(), layout.base(), layout.directory().join("lock.slots")]
+        .iter()
+        .try_for_each(file::remove_dir)?;
     file::sync_dir(&layout.directory())?;
     file::remove(&unfinished_copy(layout))
+}
+
+/// Those at the top of an unfinished copy, but for its mark.
+pub(crate) fn remove_small_files(layout: &Layout) -> Result<()> {
+    let files = ["manifest", "manifest.new", "epochs", "control", "lock", "reserve", "reserve.last", "reserve.keys"];
+    files.iter().try_for_each(|name| file::remove(&layout.directory().join(name)))
 }
 
 /// A directory is as good as empty with what file systems, desktops and version control keep in it.

@@ -1,5 +1,7 @@
 //! Reads a packed segment. It is immutable, and may lack any of its records.
 
+mod archived;
+
 use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
@@ -8,10 +10,10 @@ use std::sync::Arc;
 use zstd::bulk::Decompressor;
 
 use super::archive::Extent;
-use super::{Archive, Archived, SegmentMap, SegmentSource};
+use super::{Archived, SegmentMap, SegmentSource};
 use crate::cursor::LogId;
 use crate::error::if_present;
-use crate::format::archive::{self, StubHead, fingerprint};
+use crate::format::archive::{StubHead, fingerprint};
 use crate::format::pack::{self, Block, Entry, FrameEntry, Packed, Row, Section, Summary, Totals};
 use crate::format::record::RecordBytes;
 use crate::format::segment_header::{self, SegmentHeader};
@@ -117,29 +119,9 @@ impl Pack {
         if self.packed.is_archived {
             let (head, url) = StubHead::decode(self.bytes().get(segment_header::SIZE_BYTES..)?)?;
             self.archived = Some(Box::new(Archived { archive: segments.remote.at(url), head, stub: None }));
+            self.has_possible_rows(head.index_at).then_some(())?;
         }
         Some(())
-    }
-
-    /// Itself, or the file that it is a stub of.
-    pub fn whole(self: Arc<Self>, segments: &SegmentSource) -> Result<Arc<Self>> {
-        let Some(archived) = &self.archived else { return Ok(self) };
-        let StubHead { object, packed_bytes, .. } = archived.head;
-        let verified =
-            |bytes| Self::of_download(segments, bytes).filter(|it| it.start.tail.offset == self.start.tail.offset);
-        archived.try_twice(|archive| Ok(archive.get_range(object, 0..packed_bytes)?.map(verified))).map(Arc::new)
-    }
-
-    pub fn of_entry(segments: &SegmentSource, archive: &Archive, entry: &archive::Entry) -> Result<Self> {
-        let found = archive.get_range(entry.object.id, 0..entry.packed_bytes)?;
-        let pack = found.and_then(|bytes| Self::of_download(segments, bytes));
-        pack.filter(|pack| pack.fingerprint() == entry.fingerprint).ok_or_else(|| archive.damaged(entry.object.id))
-    }
-
-    /// `None` unless every checksum matches.
-    fn of_download(segments: &SegmentSource, bytes: Vec<u8>) -> Option<Self> {
-        let (pack, _) = Self::of_map(segments, ReadMap::of_download(bytes))?;
-        pack.is_sound().then_some(pack)
     }
 
     /// Whether every checksum after its header matches.
@@ -258,25 +240,9 @@ impl Pack {
         let Row { start, at } = self.row(block);
         let is_right = |opened: &OpenBlock<'_>| opened.start().offset == start.offset;
         match &self.archived {
-            Some(archived) => archived.try_twice(|archive| {
-                let extent = archive.extent(archived.head.object, at, |byte| self.block_around(byte))?;
-                Ok((!extent.is_missing()).then(|| self.open_fetched(extent, at).filter(is_right)))
-            }),
+            Some(archived) => self.fetch_block(archived, at, is_right),
             None => self.block_at(at as usize).filter(is_right).ok_or_else(|| self.damaged(at as usize, start.offset)),
         }
-    }
-
-    /// The bytes of an archived block, up to the next. It has this byte, or else is the nearest.
-    fn block_around(&self, byte: u64) -> Range<u64> {
-        let rows = self.tables().0;
-        let next = rows.partition_point(|row| Row::decode(row).at <= byte).max(1);
-        let end = self.archived.as_ref().map_or(0, |archived| archived.head.index_at);
-        self.row(next - 1).at..rows.get(next).map_or(end, |row| Row::decode(row).at)
-    }
-
-    fn open_fetched(&self, extent: Extent, at: u64) -> Option<OpenBlock<'_>> {
-        let size_bytes = Block::verify(extent.bytes_from(at), self.log)?.0.len();
-        self.open_block(at as usize, BlockBytes::Fetched(extent, at, size_bytes), take_unpacked())
     }
 
     /// `None` unless there is an intact block at this byte.

@@ -1,5 +1,7 @@
 //! History in an archive reads as before, and takes no room here.
 
+mod outages;
+
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +12,7 @@ use hublog_core::{
 
 use crate::fixture::*;
 
-const LIMIT: u64 = 2 << 20;
+const LIMIT: u64 = 1 << 20;
 
 fn url(archive: &Path) -> String {
     format!("file://{}", archive.display())
@@ -57,8 +59,10 @@ fn restore(archive: &Path, to: &Path, mode: RestoreMode) -> Result<RestoreReport
 /// A log whose 2,000 records are all in the archive alone.
 fn evicted() -> (Log, [tempfile::TempDir; 2]) {
     let archive = directory();
-    let (log, directory) = fresh(archived(archive.path(), Some(64 << 10)).timeout(Duration::from_secs(60)));
+    let (log, directory) = fresh(archived(archive.path(), None).segment_bytes(20 << 10).timeout(LONG.unwrap()));
     fill(&log, 0..2000);
+    // Only now, since so small a limit makes for hundreds of segments.
+    Options::new().local_bytes(Some(64 << 10)).open(directory.path()).unwrap();
     log.compact().unwrap();
     (log, [directory, archive])
 }
@@ -69,15 +73,15 @@ fn a_log_of_many_times_its_local_limit_stays_within_it_unasked_and_reads_as_befo
     let (log, _directory) = fresh(archived(archive.path(), Some(LIMIT)));
     let start = log.cursor().unwrap();
     for round in 0..10 {
-        fill(&log, round * 2000..(round + 1) * 2000);
+        fill(&log, round * 1000..(round + 1) * 1000);
         log.state().put("round", round.to_string()).unwrap();
         eventually("it is within its limit", || log.info().unwrap().disk_bytes <= LIMIT);
     }
     assert!(archive_bytes(archive.path()) > 2 * LIMIT);
-    assert!(texts(&log, Query::new().after(start)).into_iter().eq((0..20_000).map(event)));
-    assert!(texts(&log, Query::new().reverse(true)).into_iter().eq((0..20_000).rev().map(event)));
-    assert!(texts(&log, Query::new().topic("t/3")).into_iter().eq((3..20_000).step_by(7).map(event)));
-    for n in (0..19_999).step_by(397) {
+    assert!(texts(&log, Query::new().after(start)).into_iter().eq((0..10_000).map(event)));
+    assert!(texts(&log, Query::new().reverse(true)).into_iter().eq((0..10_000).rev().map(event)));
+    assert!(texts(&log, Query::new().topic("t/3")).into_iter().eq((3..10_000).step_by(7).map(event)));
+    for n in (0..9_999).step_by(397) {
         let record = log.find(&format!("e{n}")).unwrap().unwrap();
         assert_eq!(log.get(record.offset()).unwrap().unwrap().data(), event(n).as_bytes());
         assert_eq!(texts(&log, Query::new().after_id(format!("e{n}")).limit(1)), [event(n + 1)]);

@@ -29,7 +29,10 @@ fn cut_again_and_again(mode: Durability, lane: u64, cuts: u64) {
     let Some(disk) = Disk::mount(Kind::Ext4, 2 * DISK_BYTES) else { return };
     let (path, mut outages, mut copy) = (disk.root().join("log"), Outages::new(mode), None);
     outages.random.seed(outages.random.get_seed() + (lane << 32));
-    load::create_groups(&load::options(mode).open(&path).unwrap(), &PROCESSES);
+    if (outages.random.get_seed() + lane + u64::from(mode == Durability::Buffered)).is_multiple_of(2) {
+        outages = outages.with_archive();
+    }
+    load::create_groups(&load::options(mode, outages.archive.as_ref()).open(&path).unwrap(), &PROCESSES);
     let start = |outages: &mut Outages| {
         let mut processes = PROCESSES.map(|_| Puppet::start(&path));
         for (process, name) in processes.iter_mut().zip(PROCESSES) {
@@ -57,9 +60,13 @@ fn cut_again_and_again(mode: Durability, lane: u64, cuts: u64) {
         }
         let logs = open_to_judge();
         outages.judge(&logs);
-        if cut % CUTS_PER_COPY == 0 {
+        // The stubs in an older copy lead to objects that are gone.
+        if cut % CUTS_PER_COPY == 0 && outages.archive.is_none() {
             copy = Some(outages.copy(&logs[0]));
         }
+    }
+    if let Some(archive) = &outages.archive {
+        archive.assert_restores(&reopen(&path), scratch().path());
     }
     println!("{mode}, lane {lane}: {outages}");
 }

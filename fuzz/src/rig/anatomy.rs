@@ -8,6 +8,7 @@ const PACKED_VERSION: u64 = 0x8002;
 /// Where the size of the contents is in a packed segment's header.
 const CONTENT_WORD: usize = 26;
 const SUMMARY_BYTES: usize = 16 + 8 * 13;
+const STUB_URL_AT: usize = 256 + 16 + 8 * 10;
 const TABLES_CRC_WORD: usize = 5;
 const WITNESS_WORDS: [usize; 11] = [640, 648, 656, 664, 672, 680, 696, 720, 704, 728, 712];
 const WITNESS_CRC_AT: usize = 888;
@@ -100,6 +101,8 @@ pub fn parts_of(file: &[u8]) -> Vec<Part> {
     let rest = match file.get(6..8).unwrap_or_default() {
         b"MF" => vec![block(4096)],
         b"EP" => (32..file.len()).step_by(32).map(|at| part(Kind::Epoch, at, 32)).collect(),
+        b"SG" if file.get(256..264) == Some(b"hublogST") => stub(file),
+        b"CA" => vec![part(Kind::Plain, 24, file.len() - 24)],
         b"SG" if is_packed(file) => packed(file),
         b"SG" => frames(file),
         b"IX" => [vec![contents(8), hashes()], key_table(file, file, 10)].concat(),
@@ -132,6 +135,19 @@ fn frames(segment: &[u8]) -> Vec<Part> {
         at = end;
     }
     parts
+}
+
+fn stub(file: &[u8]) -> Vec<Part> {
+    let (content_bytes, part) = (word(file, CONTENT_WORD) as usize, |kind, bytes| Part { kind, bytes });
+    let summary_at = 256 + content_bytes - SUMMARY_BYTES;
+    let tables_at = word(&file[summary_at..], 2) as usize;
+    vec![
+        part(Kind::Contents, 256..256 + content_bytes),
+        part(Kind::Block, summary_at..summary_at + SUMMARY_BYTES),
+        part(Kind::Tables, tables_at..summary_at),
+        part(Kind::Block, 256..STUB_URL_AT),
+        part(Kind::Plain, STUB_URL_AT + 1024..tables_at),
+    ]
 }
 
 /// The engine's records come last, since there can be more of them than an edit can name.

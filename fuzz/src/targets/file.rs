@@ -7,7 +7,7 @@ use std::path::Path;
 
 use hublog_cluster::ledger::Ledger;
 use hublog_core::Options;
-use hublog_core::parsers::Parser;
+use hublog_core::parsers::{Parser, archived_files};
 use hublog_core::replica::Point;
 use tempfile::TempDir;
 
@@ -57,6 +57,7 @@ targets! {
         COMPRESSED "index/0000000008-1.idx",
     ],
     "file-exceptions": [STANDALONE "index/0000000018.exceptions.tmp"],
+    "file-archive": [COMPRESSED "stub.28", COMPRESSED "stub.11", UNCOMPRESSED "stub.11", COMPRESSED "catalog", COMPRESSED "head"],
     "file-control": [STANDALONE "control"],
     "file-lock": [STANDALONE "lock"],
 }
@@ -154,6 +155,9 @@ fn provide(directory: &Path, name: &str) -> String {
             let name = format!("ledger.{}", word(&read("manifest"), 38) >> 2 & 1);
             let bytes = read(&name);
             (name, bytes[..48 + word(&bytes, 2) as usize].to_vec())
+        }
+        "stub.11" | "stub.28" | "catalog" | "head" => {
+            archived_files(directory, &[11, 28]).unwrap().into_iter().find(|(made, _)| made == name).unwrap()
         }
         "control" | "lock" => {
             // The clock of a log that was last written long ago is in doubt.

@@ -25,9 +25,10 @@ impl Packer<'_> {
             self.it.fold_before(end, &self.deadline())?;
             // With an archive it stays in the base, and goes on hiding, until no stub leads to any of it.
             let awaits_archive = reads.archive_link()?.is_some();
-            if !awaits_archive || self.memory.cleaned_to != end {
+            let cleaned_to = (end, if self.it.store().is_replica() { oldest } else { 0 });
+            if !awaits_archive || self.memory.cleaned_to != cleaned_to {
                 self.erase_before(end, if awaits_archive { 0 } else { end }, &book)?;
-                self.memory.cleaned_to = end;
+                self.memory.cleaned_to = cleaned_to;
             }
         }
         self.memory.erased_to = (seen_to, oldest);

@@ -5,6 +5,7 @@
 
 mod archiving;
 mod erasing;
+mod joining;
 mod pace;
 mod rewrite;
 mod sieve;
@@ -82,8 +83,8 @@ pub(super) struct Packing {
     base: BaseMark,
     /// No erasure before this offset is left to do, unless the log begins elsewhere: an image may bring one back.
     erased_to: (u64, SegmentNumber),
-    /// The erasures before this offset only wait for the archive.
-    cleaned_to: u64,
+    /// The erasures before this offset only wait for the archive. On a replica, that too holds while the log begins there.
+    cleaned_to: (u64, SegmentNumber),
     /// The log's count of switches after this process's last job.
     switches: u64,
     archive: archiving::Memory,
@@ -102,7 +103,7 @@ impl Default for Packing {
             damaged,
             base,
             erased_to,
-            cleaned_to: 0,
+            cleaned_to: (0, 0),
             switches: 0,
             archive: Default::default(),
         }

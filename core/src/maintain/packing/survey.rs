@@ -12,9 +12,7 @@ use super::weighing::{Scales, Weight};
 use super::{Job, Packer};
 use crate::Result;
 use crate::format::{SegmentNumber, Settings, micros, segment_header};
-use crate::index::MAX_PACKED_OFFSETS;
 use crate::store::{Bounds, View};
-use crate::sys::file;
 
 const GRACE: Duration = Duration::from_secs(3600);
 pub(super) const SHORT_GRACE: Duration = Duration::from_secs(5);
@@ -26,24 +24,17 @@ const GROWTH_SHARE: u64 = 32;
 const MIN_SEALED_BYTES: u64 = 64 << 10;
 /// Nor does a compaction fold for less, if only superseded values are dead.
 const MIN_FOLDED_BYTES: u64 = 256 << 10;
-/// Segments are joined up to this part of a segment's size.
-const JOINED_SHARE: u64 = 16;
-const MIN_JOINED_BYTES: u64 = 16 << 10;
-/// Weighing an archived segment takes requests, so a survey does it for so many, and a round of them is rare.
-const ARCHIVED_PER_SURVEY: usize = 8;
-/// A record's number in its segment has 32 bits.
-const MAX_JOINED_OFFSETS: u64 = 1 << 31;
 
 #[derive(Clone, Copy)]
 pub(super) struct Surveyed {
-    bounds: Bounds,
-    weight: Weight,
+    pub bounds: Bounds,
+    pub weight: Weight,
     /// The offset that the base has to reach before its dead weight can go.
     needs_base: u64,
     is_compressed: bool,
     /// It has records of the next segment too, from a join that was cut short.
     has_excess: bool,
-    is_archived: bool,
+    pub is_archived: bool,
 }
 
 impl Packer<'_> {
@@ -169,44 +160,7 @@ impl Packer<'_> {
         Ok(all)
     }
 
-    /// When the uploader next weighs archived segments, if they may have anything dead that it has not seen.
-    fn next_weighing(&self, view: &View) -> Result<Option<u64>> {
-        let (control, settings) = (self.it.reads.control(), view.head.settings());
-        if !settings.has_had_archive || view.head.hidden_end == 0 || !self.it.committer.leads() {
-            return Ok(None);
-        }
-        let (book, weighed) = (self.it.reads.rule_book(0)?, control.weighed_as_of().get());
-        let changed_to = if book.has_ruled(None, |_| true) { view.head.tail.offset } else { view.head.hidden_end };
-        let next_round = control.weighing_began().get().saturating_add(micros(long_grace(&settings)));
-        let next_round = (changed_to > weighed || book.ages().next().is_some()).then_some(next_round);
-        Ok(if control.weighing_next().get() > 0 { Some(0) } else { next_round })
-    }
-
-    /// The segments whose turn it is, in case they are archived.
-    fn archived_to_weigh(&self, view: &View, thins: bool) -> Result<Range<SegmentNumber>> {
-        let (control, now) = (self.it.reads.control(), self.it.store().time().trusted);
-        if self.is_forced {
-            return Ok(0..if self.it.committer.leads() { SegmentNumber::MAX } else { 0 });
-        }
-        if !thins
-            || self.next_weighing(view)?.is_none_or(|due| due > now)
-            || self.it.reads.segments().remote.is_failing()
-        {
-            return Ok(0..0);
-        }
-        if control.weighing_next().get() == 0 {
-            control.weighing_began().set(now);
-            control.weighed_as_of().set(self.offset_before(view, long_grace(&view.head.settings()))?);
-        }
-        let first = control.weighing_next().get().saturating_sub(1) as SegmentNumber;
-        let folded = self.it.reads.segments().holding(view, view.base.offset)?.number();
-        let files = self.it.store().layout().list_segments()?;
-        let end = files.into_iter().filter(|number| (first..folded).contains(number)).nth(ARCHIVED_PER_SURVEY);
-        control.weighing_next().set(end.map_or(0, |end| u64::from(end) + 1));
-        Ok(first..end.unwrap_or(folded))
-    }
-
-    fn offset_before(&self, view: &View, age: Duration) -> Result<u64> {
+    pub(super) fn offset_before(&self, view: &View, age: Duration) -> Result<u64> {
         if age.is_zero() || view.head.tail.keyed_end == 0 {
             return Ok(view.head.tail.offset);
         }
@@ -314,54 +268,9 @@ impl Packer<'_> {
         (surveyed.weight.bytes, surveyed.weight.stored_bytes) = (bytes, stored_bytes);
         Ok(surveyed)
     }
-
-    /// Rows of small folded segments. Each at least doubles its largest file, so a byte takes part in few.
-    fn joins(&self, view: &View, all: &[Surveyed]) -> Vec<Job> {
-        let (layout, most_bytes) =
-            (self.it.store().layout(), (view.head.settings().roll_bytes() / JOINED_SHARE).max(MIN_JOINED_BYTES));
-        let is_small = |it: &Surveyed| {
-            let is_packed =
-                it.bounds.is_packed && it.bounds.end.offset <= view.base.offset && it.weight.bytes <= most_bytes;
-            let is_out_of_reach =
-                it.is_archived && (!self.it.committer.leads() || self.it.reads.segments().remote.is_failing());
-            (is_packed || view.is_compacted(&it.bounds))
-                && !is_out_of_reach
-                && !self.memory.damaged.contains(&it.bounds.number())
-        };
-        let mut rows: Vec<_> = all
-            .split(|it| !is_small(it))
-            .flat_map(|row| row.chunk_by(|a, b| a.bounds.end.offset == b.bounds.start.offset))
-            .collect();
-        let mut jobs = Vec::new();
-        while let Some(row) = rows.pop() {
-            let row = &row[row.iter().take_while(|it| view.is_compacted(&it.bounds)).count()..];
-            let Some(first) = row.first().map(|it| it.bounds) else { continue };
-            let mut bytes = 0;
-            let fits = |it: &&Surveyed| {
-                bytes += it.weight.bytes;
-                let most_offsets = if it.weight.bytes == 0 { MAX_JOINED_OFFSETS } else { MAX_PACKED_OFFSETS };
-                bytes <= most_bytes && it.bounds.end.offset - first.start.offset <= most_offsets
-            };
-            let (row, rest) = row.split_at(row.iter().take_while(fits).count().max(1));
-            rows.push(rest);
-            let sizes: Vec<_> = row.iter().map(|it| file::disk_bytes(&layout.segment(it.bounds.number()))).collect();
-            let largest = (0..row.len()).max_by_key(|&at| sizes[at]).unwrap_or(0);
-            if sizes.iter().filter(|&&size| size > 0).count() > 1
-                && (self.is_forced || 2 * sizes[largest] <= sizes.iter().sum())
-            {
-                jobs.push(Job::Rewrite(
-                    first.number()..=row[row.len() - 1].bounds.number(),
-                    row.iter().map(|it| it.weight.bytes).sum(),
-                ));
-            } else {
-                rows.extend([&row[..largest], &row[largest + 1..]]);
-            }
-        }
-        jobs
-    }
 }
 
-fn long_grace(settings: &Settings) -> Duration {
+pub(super) fn long_grace(settings: &Settings) -> Duration {
     settings.compress_after.map_or(GRACE, |age| age.min(GRACE))
 }
 

@@ -42,12 +42,15 @@ pub(super) fn is_brief() -> bool {
     IS_BRIEF.get()
 }
 
+/// With its URL.
+type Client = (Arc<str>, Arc<dyn ObjectStore>);
+
 /// What one handle has of archives. There are two while a log moves from one to another.
 #[derive(Default)]
 pub(crate) struct Remote {
     stores: Option<Arc<dyn ObjectStores>>,
     timeout: Duration,
-    clients: Mutex<Vec<(Arc<str>, Arc<dyn ObjectStore>)>>,
+    clients: Mutex<Vec<Client>>,
     pub(super) extents: Extents,
     is_closed: AtomicBool,
     /// The last request was not answered.
@@ -71,6 +74,11 @@ impl Remote {
 
     pub fn is_failing(&self) -> bool {
         self.is_failing.load(Ordering::Relaxed)
+    }
+
+    /// Runs background work that has other things to do than to wait for an archive which is known to fail.
+    pub fn unless_failing<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.is_failing() { briefly(work) } else { work() }
     }
 
     /// For a caller that has only learnt that something failed.

@@ -1,7 +1,7 @@
 //! An archive for tests of the engine alone: `file://` and a directory, with faults.
 //!
-//! Each request is a [step](crate::faults) under that directory: `get`, `put`, `list` or `delete`, and `stored` after a
-//! put. A file there makes every process's requests fail: `down` at once, `hung` never answers, and `garbled` flips a bit
+//! Each request is a [step](crate::faults) under that directory: `get`, `put`, `list` or `delete`, and `stored` or `deleted`
+//! after a change. A file there makes every process's requests fail: `down` at once, `hung` never answers, and `garbled` flips a bit
 //! in all that is read.
 
 use std::fs;
@@ -74,7 +74,10 @@ impl Directory {
                 Ok(Response::Names(entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()))
             }
             Request::Delete { names } => {
-                names.iter().try_for_each(|name| self.step("delete", name).map(|path| _ = fs::remove_file(path)))?;
+                for name in &names {
+                    let _ = fs::remove_file(self.step("delete", name)?);
+                    self.step("deleted", name)?;
+                }
                 Ok(Response::Done)
             }
         }

@@ -1,13 +1,13 @@
 //! A bounded cache of archived blocks, which reads ahead of whoever goes through them in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::client::Transfer;
 use super::{Archive, Request, Response};
 use crate::Result;
-use crate::format::archive::ObjectId;
+use crate::format::archive::{Catalog, ObjectId};
 use crate::sys::threads::lock;
 
 const CAPACITY_BYTES: u64 = 64 << 20;
@@ -139,6 +139,14 @@ impl Archive {
         drop(cache);
         let answer = self.wait(&transfer).inspect_err(|_| self.forget(object))?;
         Ok(Extent { answer, start: bytes.start })
+    }
+
+    /// Frees what is cached of the objects that a catalog does not list.
+    pub fn forget_unlisted(&self, catalog: &Catalog) {
+        let listed: HashSet<_> = catalog.objects().map(|object| object.id).collect();
+        let mut cache = lock(&self.remote.extents.0);
+        let keys: Vec<_> = cache.by_start.keys().filter(|(object, _)| !listed.contains(object)).copied().collect();
+        keys.into_iter().for_each(|key| cache.remove(key));
     }
 
     /// After a failure, or damage.

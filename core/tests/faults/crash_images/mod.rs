@@ -2,6 +2,7 @@
 //!
 //! `cargo xtask crash-images` takes every operation of several lives. CI takes a seeded few of one.
 
+mod archive;
 mod packing;
 mod restores;
 mod scheduling;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use hublog_core::{Durability, ErrorKind, Log, Options, Result, faults};
 
 use super::script::Step;
-use crate::rig::load::{self, Promises, Tenant};
+use crate::rig::load::{self, Archive, Promises, Tenant};
 use crate::rig::puppet::Ack;
 use crate::rig::simulated::Recorder;
 use crate::rig::{PATIENCE, workload};
@@ -26,6 +26,7 @@ pub fn log_in(root: &Path) -> PathBuf {
 pub struct User<'a> {
     recorder: &'a Recorder<Arc<Promises>>,
     promises: Promises,
+    pub archive: Option<&'a Archive>,
     log: Option<Log>,
     options: Options,
     /// The batch that was last tried, if it may have been written.
@@ -44,7 +45,16 @@ impl Drop for User<'_> {
 
 impl<'a> User<'a> {
     pub fn new(recorder: &'a Recorder<Arc<Promises>>, promises: Promises, restarts: bool) -> Self {
-        Self { recorder, promises, log: None, options: Options::new(), in_doubt: None, next_batch: None, restarts }
+        Self {
+            recorder,
+            promises,
+            archive: None,
+            log: None,
+            options: Options::new(),
+            in_doubt: None,
+            next_batch: None,
+            restarts,
+        }
     }
 
     fn promise(&mut self, change: impl FnOnce(&mut Promises)) {
@@ -87,6 +97,9 @@ impl<'a> User<'a> {
             Step::Open(mode, write_path, limit) => {
                 self.promise(|promises| promises.max_records = promises.max_records.or(limit));
                 self.options = workload::options(mode).write_path(write_path).max_records(limit);
+                if let Some(archive) = self.archive {
+                    self.options = archive.add_to(self.options.clone(), load::LOCAL_BYTES);
+                }
                 self.log()?;
                 // Recovery syncs what it keeps.
                 self.promise(Promises::flush);

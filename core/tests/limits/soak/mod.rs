@@ -3,6 +3,9 @@
 //! CI runs a fixed number of rounds. With `HUBLOG_SOAK_SECONDS` they go on for that long, at a tenth of a core.
 
 #[allow(dead_code)]
+#[path = "../../faults/rig/load/archive.rs"]
+mod archive;
+#[allow(dead_code)]
 #[path = "../../faults/rig/load/tenant.rs"]
 mod tenant;
 mod traffic;
@@ -10,13 +13,15 @@ mod traffic;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use archive::Archive;
 use traffic::{Hub, RECORDS_PER_ROUND};
 
-use crate::fixture::{LONG, buffered, directory};
+use crate::fixture::{LONG, buffered, directory, files_in};
 use crate::heap;
 use crate::process::{alone, anonymous_bytes, cpu_time, descriptors, maps_under, setting, threads, workers};
 
 const QUICK_ROUNDS: u64 = 240;
+const LOCAL_BYTES: u64 = 512 << 10;
 const SAMPLES: usize = 60;
 const WALL_PER_CPU_TIME: u32 = 10;
 
@@ -39,7 +44,8 @@ type Sample = [u64; MEASURES.len()];
 
 fn sample(hub: &Hub) -> Sample {
     let (log, all_maps) = (&hub.log, maps_under(Path::new("")));
-    let disk_bytes = log.info().unwrap().disk_bytes;
+    let archived = hub.archive.iter().flat_map(|archive| files_in(&archive.0));
+    let disk_bytes = log.info().unwrap().disk_bytes + archived.map(|(_, size_bytes)| size_bytes).sum::<u64>();
     [
         heap::live_bytes(),
         descriptors(),
@@ -90,29 +96,43 @@ fn run(hub: &mut Hub, length: Option<Duration>) -> Vec<Sample> {
 
 #[test]
 fn memory_descriptors_threads_maps_and_disk_stay_flat() {
+    alone(|| soak(None));
+}
+
+#[test]
+fn they_stay_flat_with_an_archive_that_is_down_at_times_and_so_does_that() {
     alone(|| {
-        let (length, directory) = (setting("HUBLOG_SOAK_SECONDS").map(Duration::from_secs), directory());
-        // Under a limit on bytes, files that are left behind would only push out records.
-        let options = buffered().segment_bytes(64 << 10).max_records(Some(20 * RECORDS_PER_ROUND));
-        let mut hub = Hub::new(options.compress_after(Some(Duration::from_millis(500))).open(&directory).unwrap());
-        let samples = run(&mut hub, length);
-        hub.assert_nothing_waits();
-        let (early, late) = (&samples[SAMPLES / 6..SAMPLES / 3], &samples[SAMPLES - SAMPLES / 6..]);
-        for (measure, (name, _)) in MEASURES.iter().enumerate() {
-            let [early, late] = [early, late].map(|samples| spread(samples, measure));
-            eprintln!("{name}: least, median and most {early:?} in the second sixth, {late:?} in the last");
-        }
-        let judged = MEASURES.iter().enumerate().take(if length.is_some() { MEASURES.len() } else { EXACT_MEASURES });
-        for (measure, (name, slack)) in judged {
-            let (limit, waiting) = (spread(early, measure)[2] + slack, Instant::now());
-            let mut now = spread(late, measure)[1];
-            // In a quick run the background may be behind, and the indexes of deleted segments stay for some seconds.
-            while now > limit && length.is_none() && waiting.elapsed() < LONG.unwrap() {
-                std::thread::sleep(Duration::from_millis(50));
-                hub.catch_up();
-                now = sample(&hub)[measure];
-            }
-            assert!(now <= limit, "{name} grew to {now}, past {limit}");
-        }
+        let home = directory();
+        soak(Some(Archive(home.path().to_owned())));
     });
+}
+
+fn soak(archive: Option<Archive>) {
+    let (length, directory) = (setting("HUBLOG_SOAK_SECONDS").map(Duration::from_secs), directory());
+    // Under a limit on bytes, files that are left behind would only push out records.
+    let options = buffered().segment_bytes(64 << 10).max_records(Some(20 * RECORDS_PER_ROUND));
+    let options = archive.iter().fold(options, |options, archive| archive.add_to(options, LOCAL_BYTES));
+    let mut hub = Hub::new(options.compress_after(Some(Duration::from_millis(500))).open(&directory).unwrap(), archive);
+    let samples = run(&mut hub, length);
+    hub.assert_nothing_waits();
+    let (early, late) = (&samples[SAMPLES / 6..SAMPLES / 3], &samples[SAMPLES - SAMPLES / 6..]);
+    for (measure, (name, _)) in MEASURES.iter().enumerate() {
+        let [early, late] = [early, late].map(|samples| spread(samples, measure));
+        eprintln!("{name}: least, median and most {early:?} in the second sixth, {late:?} in the last");
+    }
+    let judged = MEASURES.iter().enumerate().take(if length.is_some() { MEASURES.len() } else { EXACT_MEASURES });
+    for (measure, (name, slack)) in judged {
+        let (limit, waiting) = (spread(early, measure)[2] + slack, Instant::now());
+        let mut now = spread(late, measure)[1];
+        // In a quick run the background may be behind, and the indexes of deleted segments stay for some seconds.
+        while now > limit && length.is_none() && waiting.elapsed() < LONG.unwrap() {
+            std::thread::sleep(Duration::from_millis(50));
+            hub.catch_up();
+            now = sample(&hub)[measure];
+        }
+        assert!(now <= limit, "{name} grew to {now}, past {limit}");
+    }
+    if let Some(archive) = &hub.archive {
+        archive.assert_restores(&hub.log, crate::fixture::directory().path());
+    }
 }

@@ -8,6 +8,7 @@ use hublog_core::{
     faults,
 };
 
+use super::archive::Archive;
 use super::tenant::{Tenant, Told};
 use crate::fixture::{LONG, directory, eventually, kind};
 use crate::groups::{next, patient};
@@ -18,6 +19,7 @@ const YEAR_MICROS: i64 = 365 * 86_400_000_000;
 /// What stays for the whole soak.
 pub struct Hub {
     pub log: Log,
+    pub archive: Option<Archive>,
     subscription: Subscription,
     keys: Watch<Entry>,
     topics: Watch<Topic>,
@@ -31,7 +33,7 @@ fn drain<T>(watch: &mut Watch<T>) {
 }
 
 impl Hub {
-    pub fn new(log: Log) -> Self {
+    pub fn new(log: Log, archive: Option<Archive>) -> Self {
         Self {
             subscription: log.subscribe(Query::new().prefix("rooms/")).unwrap(),
             keys: log.state().watch("", None).unwrap(),
@@ -40,10 +42,13 @@ impl Hub {
             member: log.join("resident", patient(Query::new().prefix("rooms/"))).unwrap(),
             told: Told::default(),
             log,
+            archive,
         }
     }
 
     pub fn round(&mut self, round: u64) {
+        // Nothing in these rounds needs the history.
+        self.archive.iter().for_each(|archive| archive.set_down(round % 12 == 10));
         // Every fourth round comes through a handle of its own, with members that pass through.
         let has_visitor = round.is_multiple_of(4);
         let log = if has_visitor { Options::new().open(self.log.path()).unwrap() } else { self.log.clone() };
@@ -76,6 +81,7 @@ impl Hub {
         }
         self.member.flush().unwrap();
         faults::shift_clock(0);
+        self.archive.iter().for_each(|archive| archive.set_down(false));
         match round % 40 {
             19 => drop(self.log.compact().unwrap()),
             39 => self.restore_and_remove(),

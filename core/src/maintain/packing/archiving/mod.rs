@@ -5,17 +5,25 @@
 //! files. Only folded segments are archived, so no lookup of a key ever needs the archive.
 
 mod adopting;
+mod checkpoint;
+mod planning;
 mod publishing;
+mod recalling;
+mod replacing;
+mod searching;
 mod stock;
 mod sweeping;
+mod uploading;
+mod weighing;
+mod wishing;
 
 use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{PAUSE, Packer};
-use crate::format::archive::{Head, Link, ObjectId, Wish};
+use crate::format::archive::{Catalog, Head, Link, ObjectId, Wish};
 use crate::maintain::{IDLE, Maintainer, RETRY_AFTER, TICK};
 use crate::read::AsOf;
 use crate::shared::LockName;
@@ -29,6 +37,9 @@ const MAX_RETRY_PAUSE: Duration = Duration::from_secs(15);
 const MAX_WAITING_PAUSE: Duration = Duration::from_secs(2);
 /// This part of the local limit may be neither packed nor archived.
 const RECENT_SHARE: u64 = 4;
+/// An object that was read back so recently is not read again to see whether its file can go.
+const SOUND_FOR: Duration = Duration::from_secs(3600);
+const DAMAGED_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Turn {
@@ -51,13 +62,31 @@ pub(in crate::maintain) struct Schedule {
 /// What a process remembers between its turns.
 #[derive(Default)]
 pub(super) struct Memory {
-    /// When it read each object back.
-    verified: HashMap<ObjectId, Instant>,
+    /// Whether each object came back whole, and until when it is not read again.
+    checked: HashMap<ObjectId, (bool, Instant)>,
+    asked: Option<wishing::Asked>,
     /// The latest erasure, and the offset before which no object has anything of it.
     searched: (u64, u64),
     /// The catalog after which nothing is left to delete.
     swept: Option<Head>,
     unlisted_since: HashMap<ObjectId, Instant>,
+}
+
+impl Memory {
+    fn note_check(&mut self, object: ObjectId, is_sound: bool) {
+        self.checked.insert(object, (is_sound, Instant::now() + if is_sound { SOUND_FOR } else { DAMAGED_FOR }));
+    }
+
+    fn recent_check(&self, object: ObjectId) -> Option<bool> {
+        self.checked.get(&object).filter(|(_, until)| Instant::now() < *until).map(|(is_sound, _)| *is_sound)
+    }
+
+    fn forget_unlisted(&mut self, catalog: &Catalog) {
+        if self.checked.len() > 2 * catalog.entries.len() {
+            let listed: HashSet<_> = catalog.objects().map(|object| object.id).collect();
+            self.checked.retain(|id, _| listed.contains(id));
+        }
+    }
 }
 
 impl Maintainer {
@@ -172,22 +201,33 @@ impl Packer<'_> {
     /// Does a few segments' worth of the work. `end` stands in for the offset before which segments are ripe.
     fn archive(&mut self, end: Option<u64>) -> Result<Turn> {
         let (reads, leads) = (&self.it.reads, self.it.committer.leads());
-        let last_erasure = reads.last_erasure()?;
+        let (last_erasure, link) = (reads.last_erasure()?, reads.archive_link()?);
+        // Without a catalog, an erasure needs the files themselves.
+        if link.is_none()
+            && let turn @ (Turn::Busy | Turn::Waiting) = self.recall()?
+        {
+            return Ok(turn);
+        }
         if !self.carry_out_erasures()? {
             return Ok(Turn::Waiting);
         }
-        let Some(link) = reads.archive_link()? else { return self.recall() };
+        let Some(link) = link else { return Ok(Turn::Done) };
+        if leads && reads.known_archiving(link.0).is_none() {
+            // A log that lost the link in a power cut would find its own head, and take it for a copy's.
+            self.it.committer.flush(&self.deadline())?;
+        }
         let Some(now) = reads.archiving(link, leads)? else { return Ok(Turn::Waiting) };
+        self.memory.archive.forget_unlisted(&now.catalog);
         let adoption = self.adopt(&now)?;
         let mut turn = adoption.turn.max(self.wish_for(adoption.wishes)?);
         if let Some(last) = reads.rule_book(0)?.erasures.last() {
             let is_through =
-                last.offset < now.catalog.erased_to && adoption.has_only_current_stubs && self.may_forget_deletions();
+                last.offset < now.catalog.erased_to && adoption.outdated.is_empty() && self.may_forget_deletions();
             turn =
                 turn.max(if is_through && self.finish_erasures(last.offset + 1)? { Turn::Busy } else { Turn::Waiting });
         }
         if leads {
-            turn = turn.max(self.sweep(&now, adoption.has_only_current_stubs)?);
+            turn = turn.max(self.sweep(&now, &adoption.outdated)?);
             turn = turn.max(self.publish(&now, last_erasure, end)?);
         }
         if turn == Turn::Done && reads.visible().settings().local_bytes.is_none() { self.recall() } else { Ok(turn) }

@@ -15,7 +15,8 @@ const GRACE: Duration = Duration::from_secs(5);
 
 impl Packer<'_> {
     /// A deposed uploader may still do this. It knows nothing of later catalogs, but spares their objects by their names.
-    pub(super) fn sweep(&mut self, now: &Archiving, has_adopted: bool) -> Result<Turn> {
+    /// What this node's own stubs lead to is `in_use`.
+    pub(super) fn sweep(&mut self, now: &Archiving, in_use: &[ObjectId]) -> Result<Turn> {
         let (head, archive, is_patient) =
             (now.link.head, &now.archive, self.it.store().is_replica() && !self.is_forced);
         let memory = &mut self.memory.archive;
@@ -27,7 +28,10 @@ impl Packer<'_> {
         let unlisted = found.filter(|id| id.sequence < head.sequence && !listed.contains(id));
         let since = |id| (id, memory.unlisted_since.get(&id).copied().unwrap_or_else(Instant::now));
         memory.unlisted_since = unlisted.map(since).collect();
-        let due = memory.unlisted_since.extract_if(|_, since| (has_adopted && !is_patient) || since.elapsed() >= GRACE);
+        let in_use: HashSet<_> = in_use.iter().collect();
+        let is_due =
+            |id: &ObjectId, since: &mut Instant| !in_use.contains(id) && (!is_patient || since.elapsed() >= GRACE);
+        let due = memory.unlisted_since.extract_if(is_due);
         let mut names: Vec<_> = due.map(|(id, _)| id.name()).collect();
         names.extend(archive.head_numbers()?.into_iter().filter(|&number| number < head.sequence).map(Head::name));
         archive.delete(&names)?;

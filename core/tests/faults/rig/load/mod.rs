@@ -4,6 +4,7 @@
 //! records there have to be. Each group pins its cursor, so retention follows the groups. Beside the writers
 //! there are [tenants](tenant).
 
+mod archive;
 mod outages;
 mod promises;
 mod restores;
@@ -12,6 +13,7 @@ mod worker;
 
 use std::time::Duration;
 
+pub use archive::Archive;
 use hublog_core::{Cursor, Durability, JoinOptions, Log, Member, Options, Query, Result};
 pub use outages::Outages;
 pub use promises::Promises;
@@ -26,13 +28,17 @@ pub const SEGMENT_BYTES: u64 = 8 << 10;
 /// Enough segments for a tier of indexes.
 pub const MAX_RECORDS: u64 = 500;
 
+/// The least there is, so that all history leaves the disk.
+pub const LOCAL_BYTES: u64 = 64 << 10;
+
 /// In microseconds, and too large to be believed.
 pub const CLOCK_STEPS: [i64; 4] = [400 * DAY_MICROS, -400 * DAY_MICROS, 2 * DAY_MICROS, -60_000_000];
 const DAY_MICROS: i64 = 86_400_000_000;
 
 /// Those of a standalone log under load. The background packs what is a few cuts old.
-pub fn options(mode: Durability) -> Options {
+pub fn options(mode: Durability, archive: Option<&Archive>) -> Options {
     let options = workload::options(mode).segment_bytes(SEGMENT_BYTES).max_records(Some(MAX_RECORDS));
+    let options = archive.into_iter().fold(options, |options, archive| archive.add_to(options, LOCAL_BYTES));
     options.sync_interval(Duration::from_millis(100)).compress_after(Some(Duration::from_millis(300)))
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use fastrand::Rng;
 use hublog_core::{Cursor, Durability, Log};
@@ -14,12 +15,14 @@ use super::super::image::Image;
 use super::super::mount::Disk;
 use super::super::puppet::{Ack, Puppet};
 use super::super::{eventually, scratch, setting};
-use super::{MAX_RECORDS, Promises};
+use super::{Archive, MAX_RECORDS, Promises};
 
 pub struct Outages {
     pub random: Rng,
     pub(super) mode: Durability,
     home: TempDir,
+    /// No cut touches it, but it is down at times.
+    pub archive: Option<Archive>,
     pub(super) promises: Promises,
     counts: BTreeMap<&'static str, usize>,
 }
@@ -28,9 +31,23 @@ impl Outages {
     pub fn new(mode: Durability) -> Self {
         let promises = Promises { max_records: Some(MAX_RECORDS), ..Promises::default() };
         let random = Rng::with_seed(setting("HUBLOG_SEED", 1));
-        let outages = Self { random, mode, home: scratch(), promises, counts: BTreeMap::new() };
+        let outages = Self { random, mode, home: scratch(), archive: None, promises, counts: BTreeMap::new() };
         File::create(outages.notes()).unwrap();
         outages
+    }
+
+    pub fn with_archive(self) -> Self {
+        Self { archive: Some(Archive(self.home.path().join("archive"))), ..self }
+    }
+
+    /// Has the archive fail for a while, and at times until after the cut.
+    fn maybe_take_archive_down(&mut self) {
+        let Some(archive) = self.archive.as_ref().filter(|_| self.random.bool()) else { return };
+        for is_down in [true, self.random.bool()] {
+            archive.set_down(is_down);
+            std::thread::sleep(Duration::from_millis(self.random.u64(..200)));
+        }
+        self.count("outages of the archive", 1);
     }
 
     fn notes(&self) -> PathBuf {
@@ -65,6 +82,7 @@ impl Outages {
     /// Lets the processes work for a while first. Leaves them dead, and their disks ready.
     pub fn cut_power(&mut self, processes: Vec<Puppet>, disks: &[&Disk]) {
         self.await_work();
+        self.maybe_take_archive_down();
         if self.random.bool() {
             // Another program's sync commits the journal, so that names and sizes get ahead of the data.
             disks.iter().for_each(|disk| File::create(disk.root().join("other")).unwrap().sync_all().unwrap());
@@ -79,6 +97,7 @@ impl Outages {
         std::thread::scope(|scope| disks.iter().for_each(|disk| _ = scope.spawn(|| disk.cut_power())));
         drop(processes);
         disks.iter().for_each(|disk| disk.restore_power());
+        self.archive.iter().for_each(|archive| archive.set_down(false));
 
         self.count("cuts", 1);
         if let Some(cached) = cached {

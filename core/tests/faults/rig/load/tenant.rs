@@ -144,7 +144,9 @@ impl<'a> Tenant<'a> {
 
     /// Wherever the log keeps bytes.
     fn places(self) -> Vec<PathBuf> {
-        vec![self.log.path().to_owned()]
+        let url = self.log.info().ok().and_then(|info| info.archive).map(|archive| archive.url);
+        let objects = url.map(|url| PathBuf::from(url.trim_start_matches("file://")).join("objects"));
+        [self.log.path().to_owned()].into_iter().chain(objects).collect()
     }
 
     /// Of the data of the first `erased` customers, and of the names of the first `nameless`.

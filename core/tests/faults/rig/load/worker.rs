@@ -10,6 +10,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use hublog_core::{Durability, ErrorKind, Log, Member, Query, Result, faults};
 
+use super::archive::outlasting;
 use super::{CLOCK_STEPS, Tenant, tenant};
 
 /// Bounds the work if the cut is long in coming.
@@ -82,11 +83,11 @@ impl Worker {
         for _ in 0..MAX_BATCHES / 4 {
             self.maybe_step_clock(&mut random, 12);
             self.note(format!("begun {name} erasing"));
-            let erased = tenant.forget()?;
+            let erased = outlasting(|| tenant.forget())?;
             erased.into_iter().for_each(|erased| self.note(format!("erased {name} {erased}")));
             if random.usize(..6) == 0 {
                 self.note(format!("begun {name} packing"));
-                self.log.compact()?;
+                outlasting(|| self.log.compact())?;
             }
             self.note(format!("begun {name} stepping"));
             let steps = tenant.step(Duration::from_millis(random.u64(..30)))?;
@@ -112,7 +113,7 @@ impl Worker {
 
     fn follow(&self) -> Result<()> {
         loop {
-            let Err(error) = self.follow_from_the_end();
+            let Err(error) = outlasting(|| self.follow_from_the_end());
             // Retention waits for the groups, and not for this.
             if error.kind() != ErrorKind::Trimmed {
                 return Err(error);
@@ -134,14 +135,14 @@ impl Worker {
     fn work_off(&self, member: &Member) -> Result<()> {
         let (group, is_buffered) = (member.group(), self.log.settings()?.durability == Durability::Buffered);
         for round in 1.. {
-            for delivery in member.next_batch(256, None)? {
+            for delivery in outlasting(|| member.next_batch(256, None))? {
                 self.note(format!("handled {group} {}", delivery.record().offset()));
                 was_still_a_member(delivery.ack())?;
             }
             if !was_still_a_member(member.flush())? {
                 continue;
             }
-            let cursor = super::pin(&self.log, group)?;
+            let cursor = outlasting(|| super::pin(&self.log, group))?;
             if !is_buffered || round % 4 == 0 {
                 self.log.flush()?;
                 self.note(format!("progress {group} {}", cursor.offset()));

@@ -96,6 +96,10 @@ impl<P: Clone + Send + 'static> Recorder<P> {
         self.tape().failing = Some((first, fault, count));
     }
 
+    pub fn operations(&self) -> usize {
+        self.tape().operations.len()
+    }
+
     pub fn failures(&self) -> usize {
         self.tape().failures
     }
