@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::traces::files_in;
-use crate::{Sample, eventually};
+use crate::{Sample, eventually, setting};
 
 pub struct Server {
     child: Child,
@@ -22,6 +22,15 @@ pub fn busy_time(process: u32) -> Duration {
     let times = status.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
     let ticks: u64 = times.map(|ticks| ticks.parse::<u64>().unwrap()).sum();
     Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+}
+
+/// Runs with an even seed have one.
+pub fn has_archive() -> bool {
+    cfg!(feature = "archive") && setting("HUBLOG_SEED").is_some_and(|seed| seed.is_multiple_of(2))
+}
+
+pub fn archive_url(log: &Path) -> String {
+    format!("file://{}", log.with_file_name("archive").display())
 }
 
 impl Server {
@@ -47,6 +56,11 @@ impl Server {
         self.child.id()
     }
 
+    /// It has the log and its archive.
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
     pub fn log(&self) -> PathBuf {
         self.home.path().join("log")
     }
@@ -69,7 +83,7 @@ impl Server {
             ["status", "maps"].map(|it| fs::read_to_string(format!("/proc/{}/{it}", self.id())).unwrap());
         let field =
             |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap();
-        let disk_bytes = files_in(&self.log()).iter().map(|(_, size_bytes)| size_bytes).sum();
+        let disk_bytes = files_in(self.home()).iter().map(|(_, size_bytes)| size_bytes).sum();
         let (descriptors, maps) = (self.descriptors().len() as u64, maps.lines().count() as u64);
         [descriptors, field("Threads:"), disk_bytes, maps, field("RssAnon:") << 10]
     }
@@ -80,6 +94,20 @@ impl Server {
         let said = self.said().to_lowercase();
         assert!(!said.contains("error") && !said.contains("panic"), "the server has had trouble");
         assert_eq!(hublog::open(self.log()).unwrap().verify(|_| {}).unwrap().damage, []);
+        if has_archive() {
+            self.assert_restores();
+        }
+    }
+
+    fn assert_restores(&self) {
+        let (log, copy) = (hublog::open(self.log()).unwrap(), self.home().join("copy"));
+        log.compact().unwrap();
+        hublog::restore(&archive_url(&self.log()), &copy, hublog::RestoreMode::Copy, |_| {}).unwrap();
+        let [own, restored] = [log, hublog::open(copy).unwrap()].map(|log| {
+            let records = log.read(hublog::Query::new()).unwrap().map(Result::unwrap);
+            records.map(|record| (record.cursor(), record.data().to_vec())).collect::<Vec<_>>()
+        });
+        assert!(!own.is_empty() && own == restored, "the restore differs");
     }
 }
 

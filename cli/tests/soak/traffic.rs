@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::eventually;
 use crate::http::{self, Connection};
 use crate::listener::{Listener, Transport, number_of};
-use crate::server::Server;
+use crate::server::{Server, archive_url, has_archive};
 use crate::traces::files_where;
 
 const NEWS_PER_ROUND: u64 = 12;
@@ -21,6 +21,7 @@ const NEWS_PER_ROUND: u64 = 12;
 const MAX_RECORDS: u64 = 600;
 /// Retention must not pass a listener.
 const MAX_STALLED_ROUNDS: u64 = 8;
+const LOCAL_BYTES: u64 = 256 << 10;
 const KEPT_IN_A_ROOM: u64 = 3;
 const ROUNDS_PER_USER: u64 = 12;
 const DELAY: Duration = Duration::from_millis(50);
@@ -32,6 +33,10 @@ pub fn prepare(path: &Path) {
     // Under a limit on bytes, files that are left behind would only push out records.
     let options =
         Options::new().durability(Durability::Buffered).segment_bytes(16 << 10).max_records(Some(MAX_RECORDS));
+    let options = match has_archive() {
+        true => options.archive(Some(&archive_url(path))).local_bytes(Some(LOCAL_BYTES)),
+        false => options,
+    };
     let log = options.compress_after(Some(Duration::from_millis(500))).open(path).unwrap();
     for (prefix, max_records, max_age) in [("rooms/", Some(KEPT_IN_A_ROOM), None), ("typing/", None, Some(DELAY))] {
         log.retention().set(&Scope::Prefix(prefix.into()), Keep { max_records, max_age }).unwrap();
@@ -223,7 +228,7 @@ impl<'a> Traffic<'a> {
         let query = format!("prefix={prefix}&start=earliest");
         assert_eq!(self.records(&query).len() as u64, ROUNDS_PER_USER);
         log.erase(&Erasure::new().prefix(&prefix)).and_then(|_| log.close()).unwrap();
-        let traces = files_where(&self.server.log(), |bytes| memchr::memmem::find(bytes, prefix.as_bytes()).is_some());
+        let traces = files_where(self.server.home(), |bytes| memchr::memmem::find(bytes, prefix.as_bytes()).is_some());
         assert!(traces.is_empty() && self.records(&query).is_empty(), "{prefix} is not erased: {traces:?}");
         self.count("erasures", 1);
     }

@@ -101,6 +101,9 @@ impl Life {
             compact(&self.logs[leader(&self.logs)]);
             !folders.iter().flat_map(|folder| files(folder)).any(has_name)
         });
+        // An erasure does not wait for the other nodes to replace their stubs.
+        let is_readable = |log: &Log| log.read(Query::new()).is_ok_and(|mut all| all.all(|record| record.is_ok()));
+        eventually("every node reads all", || self.logs.iter().all(is_readable));
         assert_same(&self.logs);
         assert_eq!(topics(&self.logs[0]), self.expected);
 
@@ -148,7 +151,10 @@ fn return_after(change: impl FnOnce(&Log, u64)) -> ([Log; 3], Cluster, tempfile:
 
 #[test]
 fn a_node_whose_trimmed_object_is_gone_drops_its_stub() {
-    let (logs, _cluster, _archive) = return_after(|a, last| a.trim(last + 1).map(|_| compact(a)).unwrap());
+    let (logs, _cluster, _archive) = return_after(|a, last| {
+        // An erasure has objects deleted at once.
+        a.trim(last + 1).and_then(|_| a.erase(&Erasure::new().topic("none"))).unwrap();
+    });
     logs[0].append("t", "new").unwrap();
     eventually("the stub is gone", || !segments(logs[2].path()).iter().any(|path| is_stub(path)));
     assert_same(&logs);

@@ -192,6 +192,10 @@ impl Maintainer {
     pub fn compact(&self, deadline: &Deadline) -> Result<PackReport> {
         let mut packer = self.forced_packer(deadline)?;
         packer.carry_out_erasures()?;
+        if !self.committer.leads() {
+            // Its stubs may lead to objects that are gone, and nobody else replaces them while it has the lock.
+            packer.archive_all(false)?;
+        }
         packer.run(Job::Tick)?;
         packer.settle_before(self.reads.control().written().tail.offset)?;
         // What the first round leaves small, the second joins.

@@ -67,9 +67,7 @@ pub(super) struct Memory {
     asked: Option<wishing::Asked>,
     /// The latest erasure, and the offset before which no object has anything of it.
     searched: (u64, u64),
-    /// The catalog after which nothing is left to delete.
-    swept: Option<Head>,
-    unlisted_since: HashMap<ObjectId, Instant>,
+    sweep: sweeping::Sweep,
 }
 
 impl Memory {
@@ -137,7 +135,7 @@ impl Maintainer {
             return Ok(Turn::Done);
         }
         let Some(guard) = self.store().shared_lock(LockName::Pack).take_unless_held() else { return Ok(Turn::Waiting) };
-        let turn = Packer::begin(self, guard, PATIENCE, false)?.archive(None)?;
+        let turn = Packer::begin(self, guard, PATIENCE, false)?.archive(None, false)?;
         if turn == Turn::Done {
             control.archived_as_of().set(inputs);
         }
@@ -185,7 +183,7 @@ impl Packer<'_> {
         }
         let (end, mut deadline) = (self.settled_offset(&view)?, self.deadline());
         loop {
-            match self.archive(Some(end))? {
+            match self.archive(Some(end), erases)? {
                 Turn::Busy => deadline = self.deadline(),
                 Turn::Waiting if erases && !reads.rule_book(0)?.erasures.is_empty() => {
                     let message = "the cluster's leader has yet to take the erasure out of the archive; see to its \
@@ -199,7 +197,26 @@ impl Packer<'_> {
     }
 
     /// Does a few segments' worth of the work. `end` stands in for the offset before which segments are ripe.
-    fn archive(&mut self, end: Option<u64>) -> Result<Turn> {
+    fn archive(&mut self, end: Option<u64>, erases: bool) -> Result<Turn> {
+        let link = self.it.reads.archive_link()?;
+        match self.try_to_archive(end, erases) {
+            Err(error) if error.is_of_archive() && link.is_some_and(|(_, link)| self.is_overtaken(&link)) => {
+                Ok(Turn::Waiting)
+            }
+            turn => turn,
+        }
+    }
+
+    /// Whether another node has gone on to a later catalog, and so may have deleted objects of this one.
+    fn is_overtaken(&self, link: &Link) -> bool {
+        let remote = &self.it.reads.segments().remote;
+        let is_later = |(_, latest): (_, Head)| latest.sequence > link.head.sequence;
+        !self.it.committer.leads()
+            && !remote.is_failing()
+            && remote.at(&link.url).latest_head().is_ok_and(|it| it.is_some_and(is_later))
+    }
+
+    fn try_to_archive(&mut self, end: Option<u64>, erases: bool) -> Result<Turn> {
         let (reads, leads) = (&self.it.reads, self.it.committer.leads());
         let (last_erasure, link) = (reads.last_erasure()?, reads.archive_link()?);
         // Without a catalog, an erasure needs the files themselves.
@@ -227,7 +244,7 @@ impl Packer<'_> {
                 turn.max(if is_through && self.finish_erasures(last.offset + 1)? { Turn::Busy } else { Turn::Waiting });
         }
         if leads {
-            turn = turn.max(self.sweep(&now, &adoption.outdated)?);
+            turn = turn.max(self.sweep(&now, &adoption.outdated, erases)?);
             turn = turn.max(self.publish(&now, last_erasure, end)?);
         }
         if turn == Turn::Done && reads.visible().settings().local_bytes.is_none() { self.recall() } else { Ok(turn) }
