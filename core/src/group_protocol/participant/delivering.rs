@@ -46,6 +46,11 @@ impl<R: Routed> Participant<R> {
         self.notice.take()
     }
 
+    /// For a caller that has taken it, and has deliveries to return first.
+    pub fn give_back_notice(&mut self, notice: Error) {
+        self.notice = Some(notice);
+    }
+
     /// The next delivery, if there is one now.
     pub fn take(&mut self, now: Micros) -> Result<Option<(R, Receipt)>> {
         self.check_open()?;
@@ -79,7 +84,15 @@ impl<R: Routed> Participant<R> {
 
     /// Fails if the group's next record cannot be read, once those before it have been delivered.
     pub fn check_readable(&self) -> Result<()> {
-        self.failure.as_ref().filter(|_| self.window.ready() == 0).map_or(Ok(()), |(error, _)| Err(error.clone()))
+        // An error would stop a handler for good, and the archive comes back.
+        let is_told = |(error, _): &&(Error, _)| {
+            !(self.takes_ahead && error.is_of_archive() && error.kind() == crate::ErrorKind::Unavailable)
+        };
+        self.failure
+            .as_ref()
+            .filter(|_| self.window.ready() == 0)
+            .filter(is_told)
+            .map_or(Ok(()), |(error, _)| Err(error.clone()))
     }
 
     fn has_capacity(&self) -> bool {
