@@ -27,6 +27,8 @@ SEGMENT_BYTES = 16 << 10
 RETAINED_RECORDS, RECORDS_PER_AUDIT = 8000, 3000
 FAULTS_PER_REPORT = 100
 AUDITS_PER_COPY = 8
+# In runs with an even seed, which have an archive.
+LOCAL_BYTES = 512 << 10
 ROLES = {"write": 63, "follow": 27, "tend": 10}
 # Python and Node take many times as long to start, which is most of what a fault costs.
 LANGUAGES = {"rust": 3, "c": 3, "python": 1, "node": 1}
@@ -42,7 +44,8 @@ Tally = Counter[tuple[str, str, str]]
 
 
 class Run:
-    def __init__(self, directory: Path, commands: dict[str, list[str]], random: Random) -> None:
+    def __init__(self, directory: Path, commands: dict[str, list[str]], random: Random, archive: str | None) -> None:
+        self.archive = archive
         self.directory, self.random, self.history = directory, random, History()
         self.crew = Crew(directory, commands, self.history)
         self.tally, self.others = Tally(), Counter[str]()
@@ -137,6 +140,9 @@ class Run:
 
     def take_copy(self) -> None:
         """Just after an audit: a backup, or the files as they are."""
+        if self.archive:
+            # A backup would end the archiving, and the stubs in an older copy lead to objects that are gone.
+            return
         path = self.directory.with_suffix(".copy")
         if self.random.random() < 0.5:
             with hublog.open(self.directory, read_only=True) as log:
@@ -211,7 +217,20 @@ class Run:
         with hublog.open(self.directory) as log:
             self.history.audit(log)
         assert set(self.history.seen.values()) == {self.history.stored_records}, "a record turned up late"
+        if self.archive:
+            self.check_restore(self.archive)
         self.report()
+
+    def check_restore(self, archive: str) -> None:
+        path = self.directory.with_suffix(".restored")
+        with hublog.open(self.directory) as log:
+            log.compact()
+            hublog.restore(archive, path)
+            with hublog.open(path) as copy:
+                own, restored = ([(it.cursor, it.data) for it in each.read(prefix="from/")] for each in (log, copy))
+        assert own, "the log is empty"
+        assert own == restored, "the restore differs from the log"
+        self.others["restores from the archive"] += 1
 
     def report(self) -> None:
         history = self.history
@@ -241,7 +260,10 @@ def run_in_mode(scratch: str, commands: dict[str, list[str]], faults: int, seed:
     # Every process packs what is a second old.
     options = {"segment_bytes": SEGMENT_BYTES, "max_records": RETAINED_RECORDS, "compress_after": 1}
     hublog.open(directory, durability=mode, **options).close()
-    run = Run(directory, commands, Random(f"{seed} {mode}"))
+    archive = directory.with_suffix(".archive").as_uri() if int(seed) % 2 == 0 else None
+    if archive:
+        hublog.open(directory, archive=archive, local_bytes=LOCAL_BYTES).close()
+    run = Run(directory, commands, Random(f"{seed} {mode}"), archive)
     run.run(faults)
     return run.tally
 

@@ -171,7 +171,7 @@ fn retention_and_the_byte_limit_reach_the_archive() {
     log.trim(log.find("e1005").unwrap().unwrap().offset()).unwrap();
     eventually("half is gone", || archive_bytes(archive.path()) < whole_bytes * 6 / 10);
     assert_has(&log, 1005..2000);
-    let log = Options::new().max_bytes(Some(400 << 10)).open(directory.path()).unwrap();
+    let log = Options::new().max_bytes(Some(300 << 10)).open(directory.path()).unwrap();
     eventually("more is gone", || {
         log.info().unwrap().records < 900 && archive_bytes(archive.path()) < whole_bytes * 45 / 100
     });

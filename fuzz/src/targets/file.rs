@@ -157,7 +157,8 @@ fn provide(directory: &Path, name: &str) -> String {
             (name, bytes[..48 + word(&bytes, 2) as usize].to_vec())
         }
         "stub.11" | "stub.28" | "catalog" | "head" => {
-            archived_files(directory, &[11, 28]).unwrap().into_iter().find(|(made, _)| made == name).unwrap()
+            let segments: &[u32] = if name == "stub.11" { &[11] } else { &[11, 28] };
+            archived_files(directory, segments).unwrap().into_iter().find(|(made, _)| made == name).unwrap()
         }
         "control" | "lock" => {
             // The clock of a log that was last written long ago is in doubt.

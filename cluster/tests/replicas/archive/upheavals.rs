@@ -1,6 +1,7 @@
 //! Nodes that are away, change roles, or pack by themselves, while the archive moves on.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use fastrand::Rng;
 
@@ -13,8 +14,8 @@ fn compact(log: &Log) {
     log.catch_up().and_then(|()| log.compact()).unwrap();
 }
 
-fn files(folder: &Path) -> Vec<Vec<u8>> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|it| std::fs::read(it.path()).ok()).collect()
+fn files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// What a node keeps of the history, beside its stubs.
@@ -96,11 +97,18 @@ impl Life {
         let folders = self.logs.iter().flat_map(|log| ["segments", "base", "index"].map(|it| log.path().join(it)));
         let folders: Vec<_> = folders.chain([self.archive.path().join("objects")]).collect();
         let names: Vec<_> = (0..self.erased).map(|number| format!("customer/{number:04}").into_bytes()).collect();
-        let has_name = |bytes: Vec<u8>| names.iter().any(|name| bytes.windows(name.len()).any(|it| it == name));
+        let has_name = |path: &PathBuf| {
+            let bytes = std::fs::read(path).unwrap_or_default();
+            names.iter().any(|name| bytes.windows(name.len()).any(|it| it == name))
+        };
+        compact(&self.logs[leader(&self.logs)]);
+        let mut case = Case(String::new());
         eventually("no file names an erased customer", || {
-            compact(&self.logs[leader(&self.logs)]);
-            !folders.iter().flat_map(|folder| files(folder)).any(has_name)
+            let left: Vec<_> = folders.iter().flat_map(|folder| files(folder)).filter(has_name).collect();
+            case.0 = format!("left in {left:?}");
+            left.is_empty()
         });
+        drop(case);
         // An erasure does not wait for the other nodes to replace their stubs.
         let is_readable = |log: &Log| log.read(Query::new()).is_ok_and(|mut all| all.all(|record| record.is_ok()));
         eventually("every node reads all", || self.logs.iter().all(is_readable));
