@@ -140,7 +140,7 @@ fn a_new_edge_is_sent_stubs_and_a_failing_archive_stops_no_leader() {
     let logs = VOTERS.map(|name| cluster.open(name));
     set_archive(&logs[0], archive.path());
     let unique = |id: &str| logs[1].append_with(&Message::new("t", "").id(id), Conditions::new().unique(true));
-    let end = unique("old").and_then(|_| Ok(*fill(&logs[0], "t", 300).last().unwrap())).unwrap();
+    let end = unique("old").map(|_| *fill(&logs[0], "t", 300).last().unwrap()).unwrap();
     fill(&logs[0], "t", 400);
     logs.iter().for_each(|log| await_stubs(log, end));
 

@@ -137,7 +137,7 @@ pub fn packed(number: u32) -> Read {
 pub fn ask(pack: Pack, focus: u8, facts: &mut Facts) -> Option<()> {
     let (first, end) = (pack.start.tail.offset, pack.packed.end.offset);
     facts.note_words("extent", 0, &[first, end, pack.blocks() as u64, pack.summary.record_bytes]);
-    if focus % 3 == 0 {
+    if focus.is_multiple_of(3) {
         return index::fuzzing::ask_pack(pack, focus, &mut facts.noting()).ok();
     }
     black_box((pack.thinning().span(), pack.find_content_bytes()));

@@ -10,6 +10,12 @@ use super::*;
 const LOCAL_BYTES: u64 = 64 << 10;
 const NODES: [&str; 4] = ["a", "b", "c", "edge"];
 
+/// Of letters, since a compressor's scraps of the records' digits can spell a number.
+fn customer(number: usize) -> String {
+    let mut random = Rng::with_seed(number as u64);
+    format!("customer/{}", String::from_iter([(); 12].map(|()| random.alphabetic())))
+}
+
 fn compact(log: &Log) {
     log.catch_up().and_then(|()| log.compact()).unwrap();
 }
@@ -43,7 +49,7 @@ struct Life {
 impl Life {
     fn write(&mut self, node: usize) {
         let topic = match self.random.usize(..4) {
-            0 => format!("customer/{:04}", self.erased),
+            0 => customer(self.erased),
             number => format!("t/{number}"),
         };
         let offsets = fill(&self.logs[node], &topic, self.random.usize(1..50));
@@ -66,7 +72,7 @@ impl Life {
                 self.expected.retain(|_, own| *own != topic);
             }
             7 => {
-                let topic = format!("customer/{:04}", self.erased);
+                let topic = customer(self.erased);
                 self.logs[node].erase(&Erasure::new().topic(&topic)).unwrap();
                 self.expected.retain(|_, own| *own != topic);
                 self.erased += 1;
@@ -96,7 +102,7 @@ impl Life {
         }
         let folders = self.logs.iter().flat_map(|log| ["segments", "base", "index"].map(|it| log.path().join(it)));
         let folders: Vec<_> = folders.chain([self.archive.path().join("objects")]).collect();
-        let names: Vec<_> = (0..self.erased).map(|number| format!("customer/{number:04}").into_bytes()).collect();
+        let names: Vec<_> = (0..self.erased).map(|number| customer(number).into_bytes()).collect();
         let has_name = |path: &PathBuf| {
             let bytes = std::fs::read(path).unwrap_or_default();
             names.iter().any(|name| bytes.windows(name.len()).any(|it| it == name))
