@@ -210,7 +210,8 @@ impl SegmentKeys {
 
     #[cold]
     fn reindex(&mut self, reads: &ReadView, range: &KeyRange, previous: &[u8]) -> Result<()> {
-        let Some((bounds, records)) = self.extent.clone() else {
+        let is_replaced = matches!(&self.home, Home::Packed(Some(pack)) if pack.is_replaced_stub());
+        let Some((bounds, records)) = self.extent.clone().filter(|_| !is_replaced) else {
             return Err(reads.trimmed(self.first_offset, reads.store.view().base.offset));
         };
         let from = if previous.is_empty() { range.from.clone() } else { [previous, &[0]].concat() };

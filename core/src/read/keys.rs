@@ -59,7 +59,15 @@ impl Version {
         take: impl FnOnce(RecordBytes<'_>) -> T,
     ) -> Result<T> {
         let pack = pack.map_or_else(|| reads.pack_holding(self.offset), |pack| Ok(Some(pack)))?;
-        let found = pack.map(|pack| pack.read(self.offset, |record| record.understood().map(take))).transpose()?;
+        let mut take = Some(take);
+        let mut read = |pack: &Pack| pack.read(self.offset, |it| it.understood().map(take.take().expect("one record")));
+        let found = match pack.as_deref().map(&mut read) {
+            // Holding a stub does not keep its object.
+            Some(Err(error)) if error.is_of_archive() && pack.is_some_and(|pack| pack.is_replaced_stub()) => {
+                reads.pack_holding(self.offset)?.as_deref().map(read).transpose()?
+            }
+            found => found.transpose()?,
+        };
         found.flatten().unwrap_or_else(|| Err(reads.trimmed(self.offset, reads.store.view().base.offset)))
     }
 

@@ -22,6 +22,12 @@ impl Pack {
         archived.try_twice(|archive| Ok(archive.get_range(object, 0..packed_bytes)?.map(verified))).map(Arc::new)
     }
 
+    /// Whether it is a stub whose file is gone, or is another by now.
+    pub fn is_replaced_stub(&self) -> bool {
+        let stub = self.archived.as_ref().and_then(|archived| archived.stub.as_ref());
+        stub.is_some_and(|(path, inode)| path.id().map(|id| id.inode) != *inode)
+    }
+
     /// What a catalog says of it, once it is an object.
     pub fn to_entry(&self, object: Blob, start: Tail, end: Tail) -> archive::Entry {
         let (packed_bytes, fingerprint, ruled_at) = (self.stored_bytes(), self.fingerprint(), self.thinning().ruled_at);
