@@ -45,10 +45,33 @@ impl Version {
     /// The timestamp of a user's record, which takes no unpacking of its data. `None` for what packing has removed.
     pub fn timestamp(&self, reads: &ReadView) -> Result<Option<u64>> {
         let Home::Packed(pinned) = &self.home else { return self.read(reads, |record| Some(record.timestamp())) };
-        let Some(pack) = pinned.clone().map_or_else(|| reads.pack_holding(self.offset), |it| Ok(Some(it)))? else {
-            return Ok(None);
-        };
-        Ok(pack.entry(self.offset)?.map(|(_, entry)| entry).filter(|it| !it.is_remnant()).map(|it| it.timestamp))
+        let found = self.ask_pack(reads, pinned.clone(), |pack| {
+            Ok(pack.entry(self.offset)?.map(|(_, entry)| entry).filter(|it| !it.is_remnant()).map(|it| it.timestamp))
+        });
+        found.map(Option::flatten)
+    }
+
+    /// Asks the pinned file, or else the present one, if there is any.
+    fn ask_pack<T>(
+        &self,
+        reads: &ReadView,
+        pinned: Option<Arc<Pack>>,
+        mut ask: impl FnMut(&Pack) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut pack = pinned.map_or_else(|| reads.pack_holding(self.offset), |pack| Ok(Some(pack)))?;
+        // Holding a stub does not keep its object.
+        while let Some(held) = pack {
+            match ask(&held) {
+                Err(error) if error.is_of_archive() && held.is_replaced_stub() => {
+                    pack = reads.pack_holding(self.offset)?;
+                    if pack.as_ref().is_some_and(|it| Arc::ptr_eq(it, &held)) {
+                        return Err(error);
+                    }
+                }
+                answer => return answer.map(Some),
+            }
+        }
+        Ok(None)
     }
 
     #[cold]
@@ -58,16 +81,9 @@ impl Version {
         pack: Option<Arc<Pack>>,
         take: impl FnOnce(RecordBytes<'_>) -> T,
     ) -> Result<T> {
-        let pack = pack.map_or_else(|| reads.pack_holding(self.offset), |pack| Ok(Some(pack)))?;
         let mut take = Some(take);
-        let mut read = |pack: &Pack| pack.read(self.offset, |it| it.understood().map(take.take().expect("one record")));
-        let found = match pack.as_deref().map(&mut read) {
-            // Holding a stub does not keep its object.
-            Some(Err(error)) if error.is_of_archive() && pack.is_some_and(|pack| pack.is_replaced_stub()) => {
-                reads.pack_holding(self.offset)?.as_deref().map(read).transpose()?
-            }
-            found => found.transpose()?,
-        };
+        let read = |pack: &Pack| pack.read(self.offset, |it| it.understood().map(take.take().expect("one record")));
+        let found = self.ask_pack(reads, pack, read)?;
         found.flatten().unwrap_or_else(|| Err(reads.trimmed(self.offset, reads.store.view().base.offset)))
     }
 

@@ -96,6 +96,15 @@ fn a_log_of_many_times_its_local_limit_stays_within_it_unasked_and_reads_as_befo
 }
 
 #[test]
+fn a_listing_outlives_the_objects_that_it_began_with() {
+    let (log, _directories) = evicted();
+    let listing = log.topics("t/").unwrap();
+    log.erase(&Erasure::new().topic("t/6")).unwrap();
+    let names: Vec<_> = listing.map(|topic| topic.unwrap().name).filter(|name| name != "t/6").collect();
+    assert_eq!(names, ["t/0", "t/1", "t/2", "t/3", "t/4", "t/5"]);
+}
+
+#[test]
 fn a_cold_seek_takes_two_requests_at_most_and_an_absent_id_none() {
     let (log, [directory, _archive]) = evicted();
     let record = log.find("e777").unwrap().unwrap();
