@@ -1,4 +1,4 @@
-//! The harness behind `cargo xtask bench`. `docs/benchmarks.md` describes the method.
+//! The harness behind `cargo xtask bench`. `docs/internals/benchmarking.md` describes the method.
 
 mod calls;
 pub mod child;

@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::curve::Curve;
-use super::{Results, Row, calls, charts, table};
+use super::{Results, Row, calls, charts, peers, table};
 use crate::selection::covers;
 
-const PAGES: [&str; 2] = ["benchmarks.md", "internals/calls.md"];
+/// The page for users comes first, so that it has the first pick of the rows.
+const PAGES: [&str; 3] = ["benchmarks.md", "internals/measurements.md", "internals/calls.md"];
 const END: &str = "<!-- end -->";
 
 fn path(name: &str) -> PathBuf {
@@ -58,24 +59,30 @@ fn fill_in_page(page: &str, results: &Results, unplaced: &mut Vec<&Row>) -> Resu
 /// A row goes to the first part that names it.
 fn part(mark: &str, results: &Results, unplaced: &mut Vec<&Row>) -> Result<String> {
     let (kind, names) = mark.split_once(": ").unwrap_or((mark, ""));
-    let rows: Vec<&Row> = names
-        .split(", ")
-        .flat_map(|name| unplaced.extract_if(.., |row| covers(name, &row.name)).collect::<Vec<_>>())
-        .collect();
+    let rows: Vec<&Row> = names.split(", ").flat_map(|name| take(name, results, unplaced)).collect();
     Ok(match kind {
         "machine" => results.machine.clone(),
-        "headline" => charts::headline(&results.rows).map(|chart| chart.markdown()).unwrap_or_default(),
+        "headline" => charts::headline(&results.rows).map(|chart| chart.markdown("charts")).unwrap_or_default(),
+        "losses" => peers::losses(&results.rows),
         "legend" => calls::legend(),
         _ if rows.is_empty() => format!("Not measured yet: `cargo xtask bench --only {}`.", names.replace(' ', "")),
+        "peers" => peers::list(&rows),
+        "grid" => peers::grid(&rows),
         "rows" => table::plain(&rows),
         "calls" => calls::tables(&rows),
         "paths" => table::paths(&rows),
         "curve" => {
             let curve = Curve::among(rows, names.trim_start_matches("curve-")).context("these rows make no curve")?;
-            format!("{}\n\n{}", charts::curve(&curve).markdown(), table::curve(&curve))
+            format!("{}\n\n{}", charts::curve(&curve).markdown("../charts"), table::curve(&curve))
         }
         _ => bail!("no part is called {kind:?}"),
     })
+}
+
+/// A row's whole name stands for that row alone, and any other name for the rows that begin with it.
+fn take<'a>(name: &str, results: &Results, unplaced: &mut Vec<&'a Row>) -> Vec<&'a Row> {
+    let is_whole = results.rows.iter().any(|row| row.name == name);
+    unplaced.extract_if(.., |row| if is_whole { row.name == name } else { covers(name, &row.name) }).collect()
 }
 
 #[cfg(test)]
@@ -103,7 +110,28 @@ mod tests {
     }
 
     #[test]
-    fn the_page_has_a_place_for_every_row() {
+    fn a_whole_name_leaves_the_rows_that_begin_with_it_to_a_later_page() {
+        let mut both = results("a-1");
+        both.rows.push(Row { name: "a-1-more".into(), work: "more".into(), ..both.rows[0].clone() });
+        let pages =
+            fill_in(&["<!-- peers: a-1 -->\n<!-- end -->\n", "<!-- rows: a -->\n<!-- end -->\n"], &both).unwrap();
+        assert!(pages[0].contains("| w |") && !pages[0].contains("| more |"));
+        assert!(pages[1].contains("| more |") && !pages[1].contains("| w |"));
+    }
+
+    #[test]
+    fn the_page_for_users_shows_a_loss_in_any_row_and_no_target() {
+        let (mut results, peer) = (results("heap"), Entrant::Peer("a new peer"));
+        results.rows[0].peers.insert(peer.name().into(), 0.5);
+        results.rows.push(Row { name: "synced-1".into(), ..results.rows[0].clone() }.aiming_at(1.0, peer));
+        results.rows[0].work = "placed elsewhere".into();
+        let page = fill_in(&read_pages().unwrap(), &results).unwrap().remove(0);
+        assert!(page.contains("| placed elsewhere | a new peer | 2× |"));
+        assert!(!page.contains("<!-- rows") && !page.contains("target") && !page.contains("**missed**"));
+    }
+
+    #[test]
+    fn the_pages_have_a_place_for_every_row() {
         let pages = read_pages().unwrap();
         for name in crate::suites::row_names() {
             let mut results = results(name);
@@ -113,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn the_page_and_the_charts_show_the_results_that_are_kept() {
+    fn the_pages_and_the_charts_show_the_results_that_are_kept() {
         let (results, pages) = (Results::load(&results_path()).unwrap(), read_pages().unwrap());
         assert!(fill_in(&pages, &results).unwrap() == pages, "run `cargo xtask bench --redraw`");
         for chart in charts::all(&results.rows) {

@@ -7,6 +7,7 @@ mod curve;
 pub mod docs;
 pub mod figures;
 pub mod machine;
+mod peers;
 mod results;
 mod row;
 pub mod table;

@@ -41,7 +41,7 @@ fn cells(row: &Row) -> Vec<String> {
     vec![row.work.clone(), figure(row.hublog, row.unit), peers, limits, reached, target, result.into()]
 }
 
-fn named_figures(named: &IndexMap<String, f64>, unit: Unit) -> String {
+pub(super) fn named_figures(named: &IndexMap<String, f64>, unit: Unit) -> String {
     named.iter().map(|(name, value)| format!("{name} {}", figure(*value, unit))).collect::<Vec<_>>().join("; ")
 }
 

@@ -21,9 +21,9 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// For a page in `docs/`.
-    pub fn markdown(&self) -> String {
-        format!("![{}](charts/{})", self.title, self.file_name)
+    /// `dir` is the way from the page to the charts.
+    pub fn markdown(&self, dir: &str) -> String {
+        format!("![{}]({dir}/{})", self.title, self.file_name)
     }
 }
 
