@@ -65,7 +65,9 @@ impl Writer {
         timeout: Option<Arg<'_, 'py>>,
     ) -> PyResult<u64> {
         let (conditions, timeout) = (messages::conditions(unique, &expect_last)?, values::timeout(timeout)?);
-        self.with_signed(data, id, headers, conditions, |batch| waiting::append(data.py(), &log.log, batch, false, timeout))
+        self.with_signed(data, id, headers, conditions, |batch| {
+            waiting::append(data.py(), &log.log, batch, false, timeout)
+        })
     }
 
     /// The offset, if the append took no waiting.
