@@ -9,6 +9,7 @@ use crate::read::ReadView;
 use crate::store::{Archive, Bounds};
 
 const REASON: &str = "the archive lacks this object, or returns it damaged";
+const CATALOG_REASON: &str = "the archive's catalog is missing or damaged, so nothing can be restored from it";
 
 fn damage(archive: &Archive, object: ObjectId, offsets: std::ops::Range<u64>) -> Damage {
     Damage { path: PathBuf::from(format!("{}/{}", archive.url, object.name())), byte: 0, offsets, reason: REASON }
@@ -43,7 +44,14 @@ pub(super) fn check_stub(reads: &ReadView, bounds: &Bounds, found: &mut Vec<Dama
 /// Reads the catalog's other objects, which a restore would need. No record is lost with those.
 pub(super) fn check_others(reads: &ReadView, checked: &[ObjectId]) -> Result<Vec<Damage>> {
     let current = || reads.archive_link()?.map_or(Ok(None), |link| reads.archiving(link, false));
-    let Some(then) = current()? else { return Ok(Vec::new()) };
+    let then = match current() {
+        Ok(Some(then)) => then,
+        Err(error) if error.is_of_archive() && !reads.segments().remote.is_failing() => {
+            let path = reads.archive_link()?.map(|(_, link)| link.url.into()).unwrap_or_default();
+            return Ok(vec![Damage { path, byte: 0, offsets: 0..0, reason: CATALOG_REASON }]);
+        }
+        other => return other.map(|_| Vec::new()),
+    };
     let mut damaged = Vec::new();
     for object in then.catalog.objects().filter(|object| checked.binary_search(&object.id).is_err()) {
         reads.store.check_open()?;

@@ -174,6 +174,15 @@ fn a_file_stays_until_its_copy_is_sound_and_a_damaged_copy_is_replaced() {
 }
 
 #[test]
+fn verify_reports_a_damaged_catalog_beside_the_damaged_objects() {
+    let (log, [directory, archive]) = evicted();
+    log.close().unwrap();
+    files_in(&archive.path().join("objects")).iter().for_each(|(path, size)| flip(path, size / 2));
+    let damage = Options::new().read_only(true).open(directory.path()).unwrap().verify(|_| {}).unwrap().damage;
+    assert!(damage.iter().any(|it| it.reason.contains("catalog")) && damage.iter().any(|it| !it.offsets.is_empty()));
+}
+
+#[test]
 fn retention_and_the_byte_limit_reach_the_archive() {
     let (log, [directory, archive]) = evicted();
     let whole_bytes = archive_bytes(archive.path());
