@@ -11,7 +11,9 @@ import { fill, newDirectory } from "./fixtures.mjs";
 import { getPage, gist, newSite, openStream, untilSubscriptions } from "./http-fixtures.mjs";
 import { until } from "./workers.mjs";
 
-const [, DOCUMENTED] = /```nginx\n(.*?)```/s.exec(readFileSync(new URL("../../docs/reference/http.md", import.meta.url), "utf8"));
+const [, DOCUMENTED] = /```nginx\n(.*?)```/s.exec(
+  readFileSync(new URL("../../docs/reference/http.md", import.meta.url), "utf8"),
+);
 
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");

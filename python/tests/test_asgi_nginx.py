@@ -13,7 +13,8 @@ from websockets.sync.client import connect
 
 from hublog.asgi import Feed, Grant, Stream
 
-DOCUMENTED = re.search(r"```nginx\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/http.md").read_text(), re.DOTALL)[1]
+PAGE = Path(__file__).parents[2] / "docs/reference/http.md"
+DOCUMENTED = re.search(r"```nginx\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture

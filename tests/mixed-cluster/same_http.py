@@ -1,4 +1,4 @@
-"""Python serves a voter and Node an edge, and they have to answer alike, as docs/reference/http.md says: same_http.py SCRATCH"""
+"""Python serves a voter and Node an edge, and they have to answer alike: same_http.py SCRATCH"""
 
 import json
 import subprocess
