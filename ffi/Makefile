@@ -9,9 +9,10 @@ CARGO ?= cargo
 CARGO_TARGET_DIR ?= ../target
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' ../Cargo.toml)
-ABI_VERSION := $(shell sed -n 's/^const ABI_VERSION: u32 = \(.*\);/\1/p' build.rs)
+# Goes up when a program built against an earlier header would break.
+ABI_VERSION := 0
 BUILT := $(CARGO_TARGET_DIR)/$(PROFILE:dev=debug)/libhublog_ffi
-SOURCES := $(shell find src ../archive/src ../bindings/src ../cluster/src ../core/src -name '*.rs') build.rs $(wildcard ../Cargo.* ../*/Cargo.toml)
+SOURCES := $(shell find src ../archive/src ../bindings/src ../cluster/src ../core/src -name '*.rs') $(wildcard ../Cargo.* ../*/Cargo.toml)
 # c.md links to the other pages of the reference.
 DOCS := $(wildcard ../docs/reference/*.md) ../LICENSE
 
@@ -23,27 +24,35 @@ ifeq ($(shell uname -s),Darwin)
 SHARED := dylib
 SONAME := libhublog.$(ABI_VERSION).dylib
 REAL_NAME := libhublog.$(ABI_VERSION).$(VERSION).dylib
-PRIVATE_LIBS := -liconv -lm
+PRIVATE_LIBS := -liconv -lm -framework Security -framework CoreFoundation
+LINK := -dynamiclib -Wl,-force_load,"$(BUILT).a",-exported_symbol,'_hublog_*',-dead_strip,-install_name,@rpath/$(SONAME)
 else
 SHARED := so
 SONAME := libhublog.so.$(ABI_VERSION)
 REAL_NAME := $(SONAME).$(VERSION)
 PRIVATE_LIBS := -lpthread -ldl -lm -lrt
+# The library's threads may outlive a `dlclose`, so its code has to stay mapped.
+LINK := -shared -Wl,--whole-archive "$(BUILT).a" -Wl,--no-whole-archive,--version-script=exports.map,--gc-sections \
+    -Wl,-soname,$(SONAME),-z,nodelete,-z,defs,-z,relro,-z,now,-z,noexecstack,--as-needed
 endif
 
-# Rust links musl statically by default, and then makes no shared libraries.
+# Rust links musl statically by default, which will not do for a shared library.
 ifneq ($(findstring musl,$(shell $(CC) -dumpmachine 2>/dev/null)),)
 export RUSTFLAGS += -C target-feature=-crt-static
 endif
 
 .PHONY: all install install-docs uninstall header
 
-all: $(BUILT).a
+all: $(BUILT).$(SHARED)
 
 # A file, so that `make && sudo make install` needs no cargo as root.
 $(BUILT).a: $(SOURCES)
 	$(CARGO) build --package hublog-ffi --profile $(PROFILE) --target-dir "$(CARGO_TARGET_DIR)"
 	touch "$@"
+
+# Linked here, since rustc would also export the C functions of the dependencies.
+$(BUILT).$(SHARED): $(BUILT).a exports.map
+	$(CC) $(LDFLAGS) -o "$@" $(LINK) $(PRIVATE_LIBS)
 
 install: all install-docs
 	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
