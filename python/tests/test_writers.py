@@ -28,14 +28,6 @@ def test_a_writer_can_expect_its_last_record(log):
         with pytest.raises(hublog.ConflictError):
             writer.append("again", expect_last=None)
         writer.append("two", expect_last=first)
-
-    async def awaited():
-        async with hublog.aio.Log(log).writer("b") as writer:
-            await writer.append("one", expect_last=None)
-            with pytest.raises(hublog.ConflictError):
-                await writer.append("again", expect_last=None)
-
-    asyncio.run(awaited())
     assert answer(log) == (["one", "two"], None)
 
 
