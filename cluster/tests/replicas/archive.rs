@@ -126,12 +126,16 @@ fn a_new_edge_is_sent_stubs_and_a_failing_archive_stops_no_leader() {
     let (cluster, archive) = (Cluster::of(&VOTERS), scratch());
     let logs = VOTERS.map(|name| cluster.open(name));
     set_archive(&logs[0], archive.path());
-    let unique = |id: &str| logs[1].append_with(&Message::new("t", "").id(id), Conditions::new().unique(true));
-    let end = unique("old").map(|_| *fill(&logs[0], "t", 300).last().unwrap()).unwrap();
+    let end = logs[0].append_message(&Message::new("t", "").id("old")).map(|_| fill(&logs[0], "t", 300)[299]).unwrap();
     fill(&logs[0], "t", 400);
     logs.iter().for_each(|log| await_stubs(log, end));
 
     std::fs::write(archive.path().join("down"), "").unwrap();
+    // An index that the leader has fetched by now would answer from its cache.
+    logs.iter().for_each(|log| log.close().unwrap());
+    let logs = VOTERS.map(|name| cluster.open(name));
+    let unique = |id: &str| logs[1].append_with(&Message::new("t", "").id(id), Conditions::new().unique(true));
+    logs[1].catch_up().unwrap();
     assert_fails(unique("old"), ErrorKind::Unavailable, "archive");
     let last = unique("new").unwrap();
     cluster.issue_edge("edge", &[]);

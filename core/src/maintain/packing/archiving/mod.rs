@@ -198,8 +198,14 @@ impl Packer<'_> {
 
     /// Does a few segments' worth of the work. `end` stands in for the offset before which segments are ripe.
     fn archive(&mut self, end: Option<u64>, erases: bool) -> Result<Turn> {
-        let link = self.it.reads.archive_link()?;
+        let (link, boundary) = (self.it.reads.archive_link()?, self.view()?.boundary.offset);
         match self.try_to_archive(end, erases) {
+            // Retention does not wait for a turn, and may have deleted a file that it was about to read.
+            Err(error)
+                if error.kind() == ErrorKind::Corrupt && self.it.reads.view_now()?.boundary.offset > boundary =>
+            {
+                Ok(Turn::Busy)
+            }
             Err(error) if error.is_of_archive() && link.is_some_and(|(_, link)| self.is_overtaken(&link)) => {
                 Ok(Turn::Waiting)
             }
