@@ -75,3 +75,6 @@ impl Selection {
 pub(crate) fn skips_dropped(start: &Start) -> bool {
     matches!(start, Start::Earliest | Start::Since(_) | Start::Last(_))
 }
+
+/// How often such a read begins again. Retention moves ten times a second, so it seldom overtakes one request twice.
+pub(crate) const MAX_NEW_STARTS: u32 = 8;

@@ -12,6 +12,7 @@ use super::pieces::{Piece, Rest};
 use super::request::{Live, Operation, Read};
 use super::stream::{CONTENT_TYPE, Lifetime, Stream, tail_of};
 use super::{CLOSED, NEXT_OFFSET, Request, Step, Stop, conclude};
+use crate::selection::MAX_NEW_STARTS;
 use crate::{Join, Refusal, Response, Review, Selection, Wire};
 
 /// The protocol asks for this, so that clients come together again at a cache.
@@ -90,9 +91,19 @@ fn read_stream(log: &Log, stream: &Stream<'_>, read: &Read, max_bytes: usize, is
         Some(Lifetime::Idle(ttl)) => ttl / 2,
         _ => Duration::MAX,
     };
-    let mut reading = match read.live {
-        Some(Live::Sse) => follow(log, stream, from, read, max_time.min(SSE_LIFETIME))?,
-        _ => Page::read(log, stream, from, max_bytes, read.live.is_some())?.answer(stream, read, max_time, is_public),
+    // Whoever asks for what is retained has missed nothing when retention overtakes the read.
+    let mut new_starts = 0..if from == Offset::START { MAX_NEW_STARTS } else { 0 };
+    let mut reading = loop {
+        let reading = match read.live {
+            Some(Live::Sse) => follow(log, stream, from, read, max_time.min(SSE_LIFETIME)),
+            _ => Page::read(log, stream, from, max_bytes, read.live.is_some())
+                .map(|page| page.answer(stream, read, max_time, is_public))
+                .map_err(Stop::Failed),
+        };
+        match reading {
+            Err(Stop::Failed(error)) if error.kind() == ErrorKind::Trimmed && new_starts.next().is_some() => {}
+            reading => break reading?,
+        }
     };
     reading.is_certain &= read.offset.is_some();
     Ok(Reading { renewal: Some(renewal).filter(|batch| !batch.is_empty()), ..reading })

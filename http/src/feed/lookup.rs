@@ -8,11 +8,8 @@ use hublog::{Cursor, ErrorKind, Start, Subscription};
 use super::FeedOptions;
 use super::page::{Mark, Page, Version};
 use crate::request::TRIMMED_BEFORE;
-use crate::selection::skips_dropped;
+use crate::selection::{MAX_NEW_STARTS, skips_dropped};
 use crate::{Grant, Refusal, Request, Response, Selection};
-
-/// Retention moves ten times a second, so it seldom overtakes one request twice.
-const MAX_NEW_STARTS: u32 = 8;
 
 pub(super) struct Lookup {
     pub request: Request,

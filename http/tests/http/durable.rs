@@ -50,3 +50,22 @@ fn a_deletion_amid_an_event_drops_the_connection() {
     hub.log.delete_topic("a").unwrap();
     assert!(matches!(hub.until_closed(id), Ending::Stalled));
 }
+
+#[test]
+fn a_read_from_the_start_gets_what_is_left_when_retention_overtakes_it() {
+    let hub = Hub::new(StreamOptions::default());
+    let log = &hub.log;
+    append_all(log, "a", std::iter::repeat_n("x", 200));
+    let request = Request::new("GET", "/v1/stream/a", b"offset=-1", |_| None).unwrap();
+    std::thread::scope(|scope| {
+        let trimmer = scope.spawn(|| {
+            for offset in 1..100 {
+                log.trim(offset).unwrap();
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        });
+        while !trimmer.is_finished() {
+            assert_eq!(durable::read(log, &request, 1 << 20, false).unwrap().response.status, 200);
+        }
+    });
+}
