@@ -178,6 +178,6 @@ void test_event_loop(void) {
     RUN(one_descriptor_wakes_only_the_subscription_that_matches);
     RUN(a_freed_subscription_has_no_more_events);
     RUN(closing_answers_every_call_in_flight);
-    RUN(an_append_behind_a_paused_writer_times_out_unwritten);
-    RUN(a_flush_times_out_while_it_waits_for_its_turn);
+    RUN_FORKING(an_append_behind_a_paused_writer_times_out_unwritten);
+    RUN_FORKING(a_flush_times_out_while_it_waits_for_its_turn);
 }

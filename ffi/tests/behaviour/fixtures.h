@@ -7,6 +7,12 @@
 #include "../check.h"
 
 #define RUN(test) (begin_test(#test), test(), end_test())
+/* GCC 12's AddressSanitizer can leave its allocator locked in a forked child, so only valgrind watches these tests. */
+#ifdef __SANITIZE_ADDRESS__
+#define RUN_FORKING(test) ((void)test)
+#else
+#define RUN_FORKING RUN
+#endif
 #define PATIENCE_MS 30000
 
 /* Opens "log" in the test's directory. */

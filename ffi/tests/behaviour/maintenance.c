@@ -112,5 +112,5 @@ static void a_log_is_restored_from_its_archive(void) {
 void test_maintenance(void) {
     RUN(a_log_is_restored_from_its_archive);
     RUN(damage_is_reported_with_its_place_and_then_repaired);
-    RUN(a_takeover_reaches_the_diagnostics_callback);
+    RUN_FORKING(a_takeover_reaches_the_diagnostics_callback);
 }

@@ -141,10 +141,10 @@ static void an_interrupted_reader_resumes_from_its_cursor(void) {
 }
 
 void test_processes(void) {
-    RUN(the_parent_goes_on_when_a_child_closes_exits_or_is_killed);
-    RUN(a_child_goes_on_when_its_parent_closes_and_exits);
-    RUN(a_child_goes_on_when_its_parent_is_killed);
-    RUN(a_child_has_its_own_descriptor_and_events);
-    RUN(closing_one_of_two_opens_leaves_the_other_its_locks);
-    RUN(an_interrupted_reader_resumes_from_its_cursor);
+    RUN_FORKING(the_parent_goes_on_when_a_child_closes_exits_or_is_killed);
+    RUN_FORKING(a_child_goes_on_when_its_parent_closes_and_exits);
+    RUN_FORKING(a_child_goes_on_when_its_parent_is_killed);
+    RUN_FORKING(a_child_has_its_own_descriptor_and_events);
+    RUN_FORKING(closing_one_of_two_opens_leaves_the_other_its_locks);
+    RUN_FORKING(an_interrupted_reader_resumes_from_its_cursor);
 }

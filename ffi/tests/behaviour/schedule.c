@@ -116,5 +116,5 @@ static void a_message_outlives_the_process_that_scheduled_it(void) {
 void test_schedule(void) {
     RUN(bad_arguments_schedule_nothing);
     RUN(a_batch_schedules_and_cancels_in_an_event_loop);
-    RUN(a_message_outlives_the_process_that_scheduled_it);
+    RUN_FORKING(a_message_outlives_the_process_that_scheduled_it);
 }

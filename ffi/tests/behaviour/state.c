@@ -134,5 +134,5 @@ void test_state(void) {
     RUN(bad_arguments_change_no_state);
     RUN(results_are_copies_that_outlive_the_log);
     RUN(puts_in_flight_and_watches_use_the_descriptor);
-    RUN(a_killed_child_loses_its_ephemeral_keys_and_not_its_parents);
+    RUN_FORKING(a_killed_child_loses_its_ephemeral_keys_and_not_its_parents);
 }

@@ -118,7 +118,7 @@ static void an_end_follows_the_appends_that_are_pending(void) {
 
 void test_writers(void) {
     RUN(a_writer_has_its_topic_to_itself_until_it_ends_it);
-    RUN(a_writer_that_goes_without_ending_aborts_its_topic);
-    RUN(another_process_stops_a_writer);
+    RUN_FORKING(a_writer_that_goes_without_ending_aborts_its_topic);
+    RUN_FORKING(another_process_stops_a_writer);
     RUN(an_end_follows_the_appends_that_are_pending);
 }
