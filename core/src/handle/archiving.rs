@@ -10,6 +10,7 @@ use crate::format::archive::{Head, Link, Wish, check_url};
 use crate::format::keyed::{Draft, Reason};
 use crate::read::AsOf;
 use crate::store::Remote;
+use crate::store::archive::claim as claim_archive;
 use crate::store::create::{locate, unfinished_copy};
 use crate::store::manifest_file::ManifestFile;
 use crate::sys::clock::Deadline;
@@ -76,7 +77,12 @@ impl Engine {
             batch.push_keyed(&Draft::put(Link::KEY, &link.encode()), Some(own.map(|(version, _)| version)))?;
             match self.maintainer.commit(&mut batch, deadline) {
                 Err(error) if error.kind() == ErrorKind::Conflict && !deadline.left().is_zero() => {}
-                committed => committed.and_then(|_| self.committer.flush(deadline))?,
+                committed => {
+                    committed.and_then(|_| self.committer.flush(deadline))?;
+                    if !self.store().is_replica() {
+                        claim_archive(self.store().layout(), url)?;
+                    }
+                }
             }
         }
         Ok(())
@@ -159,6 +165,7 @@ impl Options {
         let (report, link) = admin::restore(&archive, path, mode, &Deadline::after(self.timeout), progress)?;
         relink(self, path, link.as_ref())?;
         let (layout, _) = locate(path)?;
+        link.iter().try_for_each(|link| claim_archive(&layout, &link.url))?;
         file::remove(&unfinished_copy(&layout))?;
         file::sync_dir(&layout.directory()).map(|()| report)
     }

@@ -74,7 +74,8 @@ pub(crate) fn remove_unfinished_copy(layout: &Layout) -> Result<()> {
 /// Those at the top of an unfinished copy, but for its mark.
 pub(crate) fn remove_small_files(layout: &Layout) -> Result<()> {
     let files = ["manifest", "manifest.new", "epochs", "control", "lock", "reserve", "reserve.last", "reserve.keys"];
-    files.iter().try_for_each(|name| file::remove(&layout.directory().join(name)))
+    files.iter().try_for_each(|name| file::remove(&layout.directory().join(name)))?;
+    file::remove(&layout.archive_owner())
 }
 
 /// A directory is as good as empty with what file systems, desktops and version control keep in it.

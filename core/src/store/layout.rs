@@ -52,6 +52,10 @@ impl Layout {
         self.0.locate("epochs")
     }
 
+    pub fn archive_owner(&self) -> Location {
+        self.0.locate("archive.owner")
+    }
+
     pub fn reserve(&self) -> Location {
         self.0.locate("reserve")
     }

@@ -81,6 +81,12 @@ impl File {
         self.inode.get_or_try_init(|| Ok(self.file.metadata().context("examine", self.path())?.ino())).copied()
     }
 
+    /// When it was made, in nanoseconds since 1970, or 0 if that is not known.
+    pub fn birth_nanos(&self) -> Result<u64> {
+        let born = self.file.metadata().context("examine", self.path())?.created().ok();
+        Ok(born.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok()).map_or(0, |it| it.as_nanos() as u64))
+    }
+
     /// Whether it was removed or replaced since it was opened, so that nobody else would find what is written to it.
     pub fn is_unlinked(&self) -> bool {
         self.location.has_lost(self.inode().ok())

@@ -4,6 +4,7 @@ mod outages;
 
 use std::ops::Range;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use hublog_core::{
@@ -288,6 +289,59 @@ fn a_log_that_takes_an_archive_over_shuts_its_first_writer_out() {
     assert_eq!(kind(log.compact()), ErrorKind::Conflict);
     assert_has(&successor, 0..2200);
     assert_eq!(successor.verify(|_| {}).unwrap().damage, []);
+}
+
+/// By `cp`, of a log that is closed.
+fn copy_of(log: &Path) -> tempfile::TempDir {
+    let copy = directory();
+    assert!(Command::new("cp").arg("-a").arg(log.join(".")).arg(copy.path()).status().unwrap().success());
+    copy
+}
+
+#[test]
+fn a_copy_of_the_directory_reads_the_archive_and_changes_nothing_there() {
+    let (log, [original, archive]) = evicted();
+    log.close().unwrap();
+    let (copied, files) = (copy_of(original.path()), files_in(archive.path()));
+    let copy = archived(archive.path(), Some(64 << 10)).open(copied.path()).unwrap();
+    fill(&copy, 2000..2200);
+    assert_has(&copy, 0..2200);
+    copy.trim(1500).unwrap();
+    for error in [copy.compact().unwrap_err(), copy.erase(&Erasure::new().prefix("t/1")).unwrap_err()] {
+        assert!(error.kind() == ErrorKind::Conflict && error.to_string().contains("is a copy"), "{error}");
+    }
+    copy.close().unwrap();
+    assert_eq!(files_in(archive.path()), files);
+
+    let moved = directory();
+    std::fs::rename(original.path(), moved.path()).unwrap();
+    let log = Options::new().open(moved.path()).unwrap();
+    fill(&log, 2000..2200);
+    log.compact().unwrap();
+    assert_has(&log, 0..2200);
+}
+
+#[test]
+fn a_copy_goes_on_with_an_archive_of_its_own_or_as_the_owner() {
+    let (log, [original, archive]) = evicted();
+    log.close().unwrap();
+    let (apart, heir, own_archive) = (copy_of(original.path()), copy_of(original.path()), directory());
+    std::fs::remove_file(heir.path().join("archive.owner")).unwrap();
+    for (copy, archive) in [(&apart, &own_archive), (&heir, &archive)] {
+        let (log, restored) = (archived(archive.path(), None).open(copy.path()).unwrap(), directory());
+        fill(&log, 2000..2200);
+        log.compact().and_then(|_| restore(archive.path(), restored.path(), RestoreMode::Copy)).unwrap();
+        assert_has(&Options::new().open(restored.path()).unwrap(), 0..2200);
+    }
+}
+
+#[test]
+fn a_copy_of_a_restore_that_has_taken_over_is_no_owner() {
+    let (log, [_directory, archive]) = evicted();
+    let heir = directory();
+    log.close().and_then(|()| restore(archive.path(), heir.path(), RestoreMode::TakeOver)).unwrap();
+    let copy = copy_of(heir.path());
+    assert_eq!(kind(Options::new().open(copy.path()).unwrap().compact()), ErrorKind::Conflict);
 }
 
 #[test]

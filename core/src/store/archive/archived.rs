@@ -36,11 +36,16 @@ impl Archived {
         Err(self.archive.damaged(self.head.object))
     }
 
+    /// Whether the stub's file is still the one that was opened. `None` if it has no file.
+    pub fn is_in_place(&self) -> Option<bool> {
+        self.stub.as_ref().map(|(path, inode)| path.id().map(|id| id.inode) == *inode)
+    }
+
     /// The uploader deletes an object that it has replaced, and this node is then about to follow. A lookup that a switch
     /// has disturbed is made again.
     fn await_switch(&self) {
         let deadline = Deadline::after(MAX_WAIT_FOR_SWITCH);
-        while self.stub.as_ref().is_some_and(|(path, inode)| path.id().map(|id| id.inode) == *inode)
+        while self.is_in_place() == Some(true)
             && !client::is_brief()
             && waits::may_wait(false)
             && let Some(wait) = deadline.next_wait(LOOK_FOR_SWITCH_EVERY)

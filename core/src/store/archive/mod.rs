@@ -6,6 +6,7 @@ mod client;
 pub(crate) mod directory;
 mod extents;
 mod heads;
+mod owner;
 mod waits;
 
 use std::fmt::Debug;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Condvar, Mutex};
 pub(crate) use archived::Archived;
 pub(crate) use client::{Archive, Remote, briefly};
 pub(crate) use extents::Extent;
+pub(crate) use owner::claim;
 pub use waits::{before_archive_waits, without_archive};
 
 use crate::Result;

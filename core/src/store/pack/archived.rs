@@ -24,8 +24,7 @@ impl Pack {
 
     /// Whether it is a stub whose file is gone, or is another by now.
     pub fn is_replaced_stub(&self) -> bool {
-        let stub = self.archived.as_ref().and_then(|archived| archived.stub.as_ref());
-        stub.is_some_and(|(path, inode)| path.id().map(|id| id.inode) != *inode)
+        self.archived.as_deref().and_then(Archived::is_in_place) == Some(false)
     }
 
     /// What a catalog says of it, once it is an object.

@@ -48,6 +48,8 @@ fn live(archive: &Archive) -> (Vec<Moment>, Vec<Change>) {
 
 /// The log has all that it promised, and goes on with its archive.
 fn assert_goes_on(path: &Path, archive: &Archive, promises: &Promises) {
+    // An image is laid out in new files, as a copy is.
+    let _ = fs::remove_file(path.join("archive.owner"));
     promises.assert_kept(&Options::new().read_only(true).timeout(PATIENCE).open(path).unwrap());
     let (log, copy) =
         (archive.add_to(Options::new().timeout(PATIENCE), load::LOCAL_BYTES).open(path).unwrap(), scratch());

@@ -235,6 +235,10 @@ impl Packer<'_> {
             return Ok(Turn::Waiting);
         }
         let Some(link) = link else { return Ok(Turn::Done) };
+        // A node's directory is copied to move it, and the cluster keeps a copy from leading.
+        if !self.it.store().is_replica() {
+            archive::claim(self.it.store().layout(), &link.1.url)?;
+        }
         if leads && reads.known_archiving(link.0).is_none() {
             // A log that lost the link in a power cut would find its own head, and take it for a copy's.
             self.it.committer.flush(&self.deadline())?;
