@@ -91,6 +91,6 @@ impl Writer {
 
     fn ending(&self, reason: Option<Arg<'_, '_>>) -> PyResult<Job> {
         let (writer, reason) = (self.0.clone(), values::owned_text("reason", reason)?);
-        Ok(Job::of(Kind::Write, move |log| writer.end_on(log, reason.as_deref())))
+        Ok(Job::of(Kind::Change, move |log| writer.end_on(log, reason.as_deref())))
     }
 }

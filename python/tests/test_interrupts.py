@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import threading
 import time
 
 import pytest
@@ -93,6 +94,26 @@ def test_ctrl_c_ends_a_wait_for_a_paused_process(path, lock, call):
         with paused_writer(log, lock):
             interrupt(child)
         check_it_missed_nothing(child, log)
+
+
+@pytest.mark.parametrize("call", ["log.end_topic('b')", "log.state.pop('k')"])
+def test_ctrl_c_ends_a_change_of_a_buffered_log_that_has_come_to_wait(path, call):
+    with hublog.open(path, durability="buffered") as log, python(SCRIPT.format(call=call), path) as child:
+        log.append_batch([("b", b""), hublog.Put("k", "v")])
+        assert child.stdout.readline() == "open\n"
+        with paused_writer(log, "write"):
+            interrupt(child)
+        check_it_missed_nothing(child, log)
+
+
+def test_a_change_of_a_buffered_log_outlasts_a_pause_within_its_timeout(path):
+    with hublog.open(path, durability="buffered") as log:
+        log.state.put("k", "v")
+        with paused_writer(log, "write") as writer:
+            with pytest.raises(hublog.TimeoutError):
+                log.state.pop("k", timeout=0.1)
+            threading.Timer(0.3, writer.kill).start()
+            assert log.state.pop("k").value == b"v"
 
 
 def test_a_signal_ends_a_long_read_and_skips_no_record(path):

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hublog::event_loop::{Need, ThreadPool};
-use hublog::{Appended, Batch, Error, ErrorKind, Log, Progress};
+use hublog::internal::without_archive;
+use hublog::{Appended, Batch, Durability, Error, ErrorKind, Log, Progress};
 use pyo3::prelude::*;
 
 use super::sleeping::{SLICE, Sleeper, is_greenlet};
@@ -120,6 +121,29 @@ pub fn flush(py: Python<'_>, log: &Log) -> PyResult<()> {
     let deadline = Deadline::after(log.timeout());
     let flushed = deadline.retry(py, log, |log| unless_timed_out(log.flush()))?;
     flushed.ok_or_else(|| deadline.missed(py, ErrorKind::Timeout, "the log was not synced", LOOK_FOR_CAUSE))
+}
+
+/// Makes a call that writes one batch at most. A buffered log seldom has it wait, so it is first tried on this thread,
+/// which saves nine tenths of its time.
+pub fn change<T: Send + 'static>(
+    py: Python<'_>,
+    log: &Log,
+    call: impl Fn(&Log) -> hublog::Result<T> + Send + Sync + 'static,
+) -> PyResult<T> {
+    let deadline = Deadline::after(log.timeout());
+    let is_buffered = !log.is_replica() && log.settings().is_ok_and(|it| it.durability == Durability::Buffered);
+    if is_buffered && !is_greenlet(py)? {
+        let sliced = log.with_timeout(log.timeout().min(SLICE));
+        let tried = engine_detached(py, || match without_archive(|| call(&sliced)) {
+            (Err(_), true) => Ok(None),
+            (done, _) => unless_timed_out(done),
+        })?;
+        if let Some(done) = tried {
+            return Ok(done);
+        }
+    }
+    let log = if is_buffered { log.with_timeout(deadline.left()) } else { log.clone() };
+    on_thread(py, move || call(&log))
 }
 
 /// Makes a call that a replica may be too far behind for. One that `is_quick` otherwise keeps the GIL.

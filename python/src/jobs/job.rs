@@ -21,6 +21,8 @@ pub enum Kind {
     Search,
     Read,
     Write,
+    /// A write of one batch at most, which has changed nothing if it fails.
+    Change,
     /// A write that takes its turn however late that comes.
     Last,
     /// It waits for other processes, and need not follow the appends before it.
@@ -63,9 +65,14 @@ impl Job {
     pub fn run<'py>(&self, py: Python<'py>, log: &Log, timeout: Option<Arg<'_, '_>>) -> Report<'py> {
         let (pool, log, work) = (&log.pool, values::timed(&log.log, timeout)?, self.work.clone());
         let outcome = match self.kind {
-            Kind::Write | Kind::Last | Kind::Wait => {
+            Kind::Write | Kind::Change | Kind::Last | Kind::Wait => {
                 *lock(pool) = (!log.is_closed()).then(ThreadPool::of_this_thread);
-                waiting::on_thread(py, move || work(&log))
+                let call = move |log: &hublog::Log| work(log);
+                if self.kind == Kind::Change {
+                    waiting::change(py, &log, call)
+                } else {
+                    waiting::on_thread(py, move || call(&log))
+                }
             }
             kind => {
                 waiting::when(py, &log, &self.need, matches!(kind, Kind::Instant | Kind::Lookup), move |log| work(log))
@@ -78,7 +85,7 @@ impl Job {
         let (driver, work) = (&driver.driver, self.work.clone());
         let timeout = values::timeout(timeout)?;
         engine(py, || match self.kind {
-            Kind::Write => driver.run_in_order_within(token, timeout, move |log| work(log)),
+            Kind::Write | Kind::Change => driver.run_in_order_within(token, timeout, move |log| work(log)),
             Kind::Last => {
                 driver.run_in_order(token, move |log| work(&log.with_timeout(timeout.unwrap_or(log.timeout()))))
             }

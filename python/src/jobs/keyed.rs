@@ -52,7 +52,7 @@ impl Job {
     #[staticmethod]
     fn delete(key: Arg<'_, '_>, expect: Given<'_>) -> PyResult<Self> {
         let expect = expectation("expect", &expect)?;
-        Self::on(Kind::Write, "key", key, move |log, key| {
+        Self::on(Kind::Change, "key", key, move |log, key| {
             log.state().delete_with(&expect.into_iter().fold(Delete::new(key), Delete::expect))
         })
     }
@@ -71,7 +71,7 @@ impl Job {
     fn save(name: Arg<'_, '_>, data: Arg<'_, '_>, cursor: Arg<'_, '_>, pin: Option<Arg<'_, '_>>) -> PyResult<Self> {
         let (cursor, pin) = (values::cursor("cursor", cursor)?, values::flag("pin", pin)?);
         let data = with_bytes("data", data, |data| Ok(data.to_vec()))?;
-        Self::on(Kind::Write, "name", name, move |log, name| log.snapshots().save(name, &data, cursor, pin))
+        Self::on(Kind::Change, "name", name, move |log, name| log.snapshots().save(name, &data, cursor, pin))
     }
 
     #[staticmethod]
@@ -86,7 +86,7 @@ impl Job {
 
     #[staticmethod]
     fn delete_snapshot(name: Arg<'_, '_>) -> PyResult<Self> {
-        Self::on(Kind::Write, "name", name, |log, name| log.snapshots().delete(name))
+        Self::on(Kind::Change, "name", name, |log, name| log.snapshots().delete(name))
     }
 
     #[staticmethod]
@@ -107,19 +107,19 @@ impl Job {
     pub fn create_topic(name: Arg<'_, '_>, metadata: Option<Arg<'_, '_>>) -> PyResult<Self> {
         let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
         let metadata: Vec<_> = with_pairs("metadata", metadata, |pairs| Ok(pairs.iter().map(owned).collect()))?;
-        Self::on(Kind::Write, "name", name, move |log, name| {
+        Self::on(Kind::Change, "name", name, move |log, name| {
             log.create_topic(name, &metadata.iter().map(|(name, value)| (&**name, &**value)).collect::<Vec<_>>())
         })
     }
 
     #[staticmethod]
     pub fn delete_topic(name: Arg<'_, '_>) -> PyResult<Self> {
-        Self::on(Kind::Write, "name", name, |log, name| log.delete_topic(name))
+        Self::on(Kind::Change, "name", name, |log, name| log.delete_topic(name))
     }
 
     #[staticmethod]
     pub fn unschedule(name: Arg<'_, '_>) -> PyResult<Self> {
-        Self::on(Kind::Write, "name", name, hublog::Log::unschedule)
+        Self::on(Kind::Change, "name", name, hublog::Log::unschedule)
     }
 
     #[staticmethod]

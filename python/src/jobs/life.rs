@@ -30,13 +30,13 @@ impl Job {
             max_records: max_records.map(|limit| count("max_records", limit)).transpose()?,
             max_age: max_age.map(|age| duration("max_age", age)).transpose()?,
         };
-        Ok(Self::of(Kind::Write, move |log| log.retention().set(&scope, keep)))
+        Ok(Self::of(Kind::Change, move |log| log.retention().set(&scope, keep)))
     }
 
     #[staticmethod]
     fn delete_rule(py: Python<'_>, topic: Option<Arg<'_, '_>>, prefix: Option<Arg<'_, '_>>) -> PyResult<Self> {
         let scope = scope(py, topic, prefix)?;
-        Ok(Self::of(Kind::Write, move |log| log.retention().delete(&scope)))
+        Ok(Self::of(Kind::Change, move |log| log.retention().delete(&scope)))
     }
 
     #[staticmethod]
@@ -47,7 +47,7 @@ impl Job {
     #[staticmethod]
     pub fn end_topic(name: Arg<'_, '_>, reason: Option<Arg<'_, '_>>) -> PyResult<Self> {
         let reason = owned_text("reason", reason)?;
-        Self::on(Kind::Write, "name", name, move |log, name| log.end_topic(name, reason.as_deref()))
+        Self::on(Kind::Change, "name", name, move |log, name| log.end_topic(name, reason.as_deref()))
     }
 
     #[staticmethod]
@@ -66,7 +66,7 @@ impl Job {
         let at = at.map(|at| time("at", at)).transpose()?;
         let idle = idle.map(|idle| duration("idle", idle)).transpose()?;
         let expiry = engine(name.py(), || life::expiry(after, at, idle))?;
-        Self::on(Kind::Write, "name", name, move |log, name| log.expire_topic(name, expiry))
+        Self::on(Kind::Change, "name", name, move |log, name| log.expire_topic(name, expiry))
     }
 
     #[staticmethod]

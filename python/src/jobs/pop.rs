@@ -19,7 +19,7 @@ impl Pop {
 
     fn job(&self) -> Job {
         let pop = self.0.clone();
-        Job::of(Kind::Write, move |log| pop.run(log))
+        Job::of(Kind::Change, move |log| pop.run(log))
     }
 
     #[getter]
