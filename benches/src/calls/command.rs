@@ -33,6 +33,7 @@ const CALLS: &[(&str, &str, usize)] = &[
     ("state-get", "state LOG get KEY", 0),
     ("state-items", "state LOG list --prefix settings/", 0),
     ("state-watch", "state LOG watch --prefix settings/", 0),
+    ("snapshot-list", "snapshots LOG", 0),
     ("topics", "topics LOG --prefix rooms/", 0),
     ("watch-topics", "topics LOG --prefix rooms/ --follow", 0),
     ("groups", "groups LOG --json", 0),
@@ -51,6 +52,7 @@ const CALLS: &[(&str, &str, usize)] = &[
     ("state-put", "state LOG put NAME", 1),
     ("state-lease", "state LOG put NAME --ttl 1h --expect absent", 1),
     ("state-delete", "state LOG delete NAME", 0),
+    ("snapshot-delete", "snapshots LOG delete NAME", 0),
     ("synced", "append LOG --quiet --topic jobs --id-field id", 1),
     ("members", "groups LOG members --json", 0),
     ("watch-members", "groups LOG members --follow", 0),
@@ -61,6 +63,7 @@ const CALLS: &[(&str, &str, usize)] = &[
     ("schedule", "schedule LOG add --topic jobs --after 1h --name NAME", 1),
     ("unschedule", "schedule LOG cancel NAME", 0),
     ("delete-topic", "topics LOG delete NAME", 0),
+    ("trim", "trim LOG --before SECOND --yes", 0),
     ("append-end", "append LOG --quiet --topic NAME --end", 1),
     ("end-topic", "topics LOG end NAME --reason stopped", 0),
     ("replay-ended", "read LOG --topic NAME --last 1 --follow", 0),
@@ -88,7 +91,7 @@ impl Spawner {
         Ok(Self { program, probes: probes::load(&places.probes)?, library: InProcess::new(places.clone())?, places })
     }
 
-    fn command(&self, words: &str, probe: &Probe, name: &str) -> Command {
+    fn command(&self, words: &str, probe: &Probe, name: &str) -> Result<Command> {
         let mut command = Command::new(&self.program);
         for word in words.split(' ') {
             match word {
@@ -98,6 +101,10 @@ impl Spawner {
                 "ARCHIVE" => command.arg(self.places.archive(name)),
                 "NAME" => command.arg(name),
                 "OFFSET" => command.arg(probe.offset.to_string()),
+                "SECOND" => {
+                    let log = hublog::Options::new().read_only(true).open(&self.places.log)?;
+                    command.arg((log.first_offset()? + 1).to_string())
+                }
                 "TIME" => command.arg(format!("@{}", probe.micros / 1_000_000)),
                 "CURSOR" => command.arg(probe.cursor.to_string()),
                 "ID" => command.arg(&probe.id),
@@ -106,7 +113,7 @@ impl Spawner {
                 _ => command.arg(word),
             };
         }
-        command
+        Ok(command)
     }
 }
 
@@ -150,7 +157,7 @@ impl Driver for Spawner {
         let mut total = Trial { elapsed: Default::default(), items: 0 };
         for (probe, name) in numbers.map(|number| (probes::of(&self.probes, number), new_name(number))) {
             let line = |index| format!("{{\"id\":\"{name}-{index}\",\"event\":{}}}\n", probe.data);
-            let trial = run(self.command(words, probe, &name), &(0..*lines).map(line).collect::<String>())?;
+            let trial = run(self.command(words, probe, &name)?, &(0..*lines).map(line).collect::<String>())?;
             // These may print nothing. A deletion or a cancelling fails if it finds nothing.
             let is_silent = [" delete ", " end ", " cancel "].iter().any(|verb| words.contains(verb));
             let items = if is_silent { 1 } else { trial.items };

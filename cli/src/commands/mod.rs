@@ -18,11 +18,13 @@ mod repair;
 mod restore;
 mod retention;
 mod schedule;
+mod snapshots;
 mod start;
 mod state;
 #[cfg(feature = "server")]
 mod token;
 mod topics;
+mod trim;
 mod verify;
 
 use crate::failure::Failure;
@@ -40,9 +42,11 @@ pub enum Command {
     Topics(topics::Topics),
     Groups(groups::Groups),
     Schedule(schedule::Schedule),
+    Snapshots(snapshots::Snapshots),
     Info(info::Info),
     Config(config::Config),
     Retention(retention::Retention),
+    Trim(trim::Trim),
     Compact(compact::Compact),
     Erase(erase::Erase),
     Verify(verify::Verify),
@@ -70,9 +74,11 @@ impl Command {
             Self::Topics(command) => command.run(stdout),
             Self::Groups(command) => command.run(stdout),
             Self::Schedule(command) => command.run(stdout),
+            Self::Snapshots(command) => command.run(stdout),
             Self::Info(command) => command.run(stdout),
             Self::Config(command) => command.run(stdout),
             Self::Retention(command) => command.run(stdout),
+            Self::Trim(command) => command.run(),
             Self::Compact(command) => command.run(stdout),
             Self::Erase(command) => command.run(stdout),
             Self::Verify(command) => command.run(stdout),

@@ -90,10 +90,7 @@ fn write_item_columns(output: &mut impl Write, item: &impl Item, last: Option<&[
     write_columns(output, [item.name().as_bytes()].into_iter().chain(details.iter().map(String::as_bytes)).chain(last))
 }
 
-pub(super) fn write_columns<'a>(
-    output: &mut impl Write,
-    columns: impl IntoIterator<Item = &'a [u8]>,
-) -> io::Result<()> {
+pub fn write_columns<'a>(output: &mut impl Write, columns: impl IntoIterator<Item = &'a [u8]>) -> io::Result<()> {
     let escaped: Vec<_> = columns.into_iter().map(|bytes| Escaped(bytes).to_string().replace('\t', "\\t")).collect();
     writeln!(output, "{}", escaped.join("\t"))
 }

@@ -19,7 +19,7 @@ pub use escape::{Escaped, write_json_line};
 #[cfg(feature = "server")]
 pub use group::GroupJson;
 pub use group::write_groups;
-pub use item::{Item, ItemFormat};
+pub use item::{Item, ItemFormat, write_columns};
 pub use loss::{base_warning, is_in_base};
 pub use packing::{describe_archive, describe_packing};
 pub use progress::Progress;

@@ -58,3 +58,37 @@ fn a_resume_past_dropped_records_fails_unless_it_skips_them() {
         assert_eq!(run("--skip-trimmed").success(), "b3\nb4\n");
     }
 }
+
+#[test]
+fn a_trim_drops_the_records_before_an_offset_once_it_is_confirmed() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("append log -q -t a", "one\ntwo\nthree\n").success();
+    let second = &sandbox.records("")[1]["offset"];
+    sandbox.run(&format!("trim log --before {second}")).with_status(2, &["--yes"]);
+    sandbox.run("trim log --before 1000 --yes").with_status(2, &["1000"]);
+    assert_eq!(sandbox.run("read log").success(), "one\ntwo\nthree\n");
+    sandbox.run(&format!("trim log --before {second} --yes")).success();
+    assert_eq!(sandbox.run("read log").success(), "two\nthree\n");
+}
+
+#[test]
+fn a_snapshot_is_listed_and_deleting_it_lifts_its_pin() {
+    let sandbox = Sandbox::new();
+    let log = hublog::open(sandbox.path("log")).unwrap();
+    let cursor = log.cursor().unwrap();
+    log.snapshots().save("old\ttotals", "12345", cursor, true).unwrap();
+    log.close().unwrap();
+    sandbox.feed("append log -q -t a", "one\ntwo\n").success();
+    sandbox.run("config log --max-records 1").success();
+    assert_eq!(sandbox.run("read log").success(), "one\ntwo\n");
+    assert_eq!(sandbox.run("snapshots log").success(), format!("old\\ttotals\t5\t{cursor}\tpinned\n"));
+    assert_eq!(
+        crate::sandbox::parse(&sandbox.run("snapshots log --json").success()),
+        serde_json::json!({ "name": "old\ttotals", "size_bytes": 5, "cursor": cursor.to_string(), "pinned": true })
+    );
+
+    sandbox.run("snapshots log delete old\ttotals").success();
+    sandbox.run("snapshots log delete old\ttotals").with_status(6, &["no snapshot"]);
+    hublog::open(sandbox.path("log")).unwrap().apply_retention().unwrap();
+    assert_eq!(sandbox.run("read log").success(), "two\n");
+}
