@@ -73,6 +73,18 @@ async function readLog(log, count) {
   assert.equal(bytes, count * DATA.length);
 }
 
+/** What the language takes: a promise for each record, and a `Buffer` over bytes that are there already. */
+async function readViews(count) {
+  const [memory, View] = [new ArrayBuffer(LOADED_AT_ONCE * DATA.length), Buffer[Symbol.species]];
+  let [bytes, given] = [0, 0];
+  const next = () => {
+    const data = new View(memory, (given % LOADED_AT_ONCE) * DATA.length, DATA.length);
+    return Promise.resolve({ done: given++ === count, value: { data } });
+  };
+  for await (const record of { [Symbol.asyncIterator]: () => ({ next }) }) bytes += record.data.length;
+  assert.equal(bytes, count * DATA.length);
+}
+
 async function readStream(redis, count) {
   let [bytes, after] = [0, "0"];
   for (;;) {
@@ -92,13 +104,15 @@ export function read(setting) {
       while (log.nextOffset < logged) log.appendBatchSync(batch);
       await Promise.all([log.flush(), log.waitIndexed()]);
       await sendPipelines(redis, streamed / LOADED_AT_ONCE, LOADED_AT_ONCE);
-      const [hublog, xread] = await medians(setting.rounds, [
+      const [hublog, xread, views] = await medians(setting.rounds, [
         () => perSecond(logged, () => readLog(log, logged)),
         () => perSecond(streamed, () => readStream(redis, streamed)),
+        () => perSecond(logged, () => readViews(logged)),
       ]);
       const peer = "ioredis XREAD";
       const work = "Node, reading `.data` with `for await`";
-      return { work, unit: "per_second", hublog, peers: { [peer]: xread }, target: { peer, ratio: 10 } };
+      const limits = { "`for await` over views of one buffer": views };
+      return { work, unit: "per_second", hublog, peers: { [peer]: xread }, limits, target: { peer, ratio: 10 } };
     }),
   );
 }
