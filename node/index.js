@@ -1,6 +1,6 @@
 require("./lib/bundle-check.js");
 
-const { Delete, Put } = require("./lib/changes.js");
+const { Delete, EndTopic, ExpireTopic, Put, Schedule, Unschedule } = require("./lib/changes.js");
 const { Delivery } = require("./lib/delivery.js");
 const { closedError, isFailure, toError, unwrap, ...errors } = require("./lib/errors.js");
 const { Handler } = require("./lib/handler.js");
@@ -34,6 +34,8 @@ module.exports = {
   Error: errors.HublogError,
   Delete,
   Delivery,
+  EndTopic,
+  ExpireTopic,
   Handler,
   Log,
   LogRecord,
@@ -43,12 +45,14 @@ module.exports = {
   Put,
   Reader,
   Retention,
+  Schedule,
   Snapshots,
   State,
   Subscription,
   SyncReader,
   TopicHandle,
   TopicWriter,
+  Unschedule,
   Watch,
   open,
   openSync,

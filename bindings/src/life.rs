@@ -21,6 +21,12 @@ pub fn expiry(after: Option<Duration>, at: Option<SystemTime>, idle: Option<Dura
     }
 }
 
+/// The same for a batch, which cannot cancel one.
+pub fn required_expiry(after: Option<Duration>, at: Option<SystemTime>, idle: Option<Duration>) -> Result<Expiry> {
+    let message = "an expiry in a batch needs one of `after`, `at` and `idle`";
+    expiry(after, at, idle)?.ok_or_else(|| Error::new(ErrorKind::InvalidArgument, message))
+}
+
 /// A writer that an event loop or a finalizer may drop: its topic is then aborted from another thread.
 #[derive(Debug)]
 pub struct CollectedWriter(Option<TopicWriter>);

@@ -1210,6 +1210,9 @@ uint32_t hublog_delivery_attempt(const hublog_delivery_t *delivery);
 // waiting, and release it if not.
 bool hublog_delivery_is_current(const hublog_delivery_t *delivery);
 
+// Whether it has been acknowledged, refused or released.
+bool hublog_delivery_is_settled(const hublog_delivery_t *delivery);
+
 // Says that the record is dealt with.
 hublog_status_t hublog_delivery_ack(const hublog_delivery_t *delivery);
 

@@ -10,6 +10,7 @@
  */
 
 const { isFailure, toError, unwrap } = require("./errors.js");
+const { ITEMS } = require("./fields.js");
 const { Stage } = require("./stage.js");
 const { countCalls, isTurnOver, onNextTurn } = require("./turn.js");
 
@@ -120,10 +121,11 @@ class Appends {
     const stage = this.#stage;
     const before = stage.size;
     try {
-      for (const { topics, data, id, headers, route, unique, change, schedule } of messages) {
+      for (const { topics, data, id, headers, route, unique, change, schedule, order } of messages) {
         if (schedule !== undefined) stage.addSchedule(schedule);
-        if (change === undefined) stage.add(topics, data, id, headers, route, unique);
-        else stage.addChange(/** @type {string} */ (topics), data, change);
+        if (change !== undefined) stage.addChange(/** @type {string} */ (topics), data, change);
+        else if (order !== undefined) stage.addOrder(/** @type {string} */ (topics), order);
+        else stage.add(topics, data, id, headers, route, unique);
       }
     } catch (error) {
       stage.cutTo(before);
@@ -232,8 +234,8 @@ function settle(calls, answer) {
 }
 
 /** @param {Checked} message */
-function hasCondition({ unique, change }) {
-  return Boolean(unique) || change?.expect !== undefined;
+function hasCondition({ unique, change, order }) {
+  return Boolean(unique) || change?.expect !== undefined || order?.item === ITEMS.END;
 }
 
 /**

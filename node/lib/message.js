@@ -1,10 +1,11 @@
 /** @import * as api from "../index.js" */
-/** @typedef {{ topics: string | string[], data: unknown, id?: string, headers?: string[], unique?: boolean | "topic", route?: Route, change?: Change, schedule?: Schedule }} Checked */
+/** @typedef {{ topics: string | string[], data: unknown, id?: string, headers?: string[], unique?: boolean | "topic", route?: Route, change?: Change, schedule?: Schedule, order?: Order }} Checked */
+/** @typedef {{ item: number, reason?: string, afterMs?: number, at?: number, idleMs?: number }} Order Its name is the topic. */
 /** @typedef {{ name: string, delayMs?: number, at?: number }} Schedule */
 /** @typedef {{ key?: string, to?: string, broadcast?: boolean }} Route */
 /** @typedef {{ ttlMs?: number, ephemeral?: boolean, expect?: number, isDelete?: boolean }} Change Its key is the topic. */
 
-const { Delete, Put, checkChange } = require("./changes.js");
+const { BatchItem, checkChange } = require("./changes.js");
 const check = require("./checks.js");
 const { InvalidArgumentError } = require("./errors.js");
 const { BATCHED, parse } = require("./options.js");
@@ -69,8 +70,8 @@ function checkAndCopy(message) {
  * @returns {Checked}
  */
 function checkMessage(message) {
-  if (message instanceof Put || message instanceof Delete) return checkChange(message);
   if (Array.isArray(message) && message.length === 2) return { topics: checkTopics(message[0]), data: message[1] };
+  if (message instanceof BatchItem) return checkChange(message);
   if (typeof message !== "object" || message === null || Array.isArray(message)) {
     throw check.wrongType("a message", "[topics, data] or { topics, data, id, headers }", message);
   }

@@ -95,8 +95,8 @@ const BATCHED = { ...MESSAGE, key: check.text, to: check.text, broadcast: check.
 /** @satisfies {Table<api.PublishOptions>} */
 const PUBLISH = { ...APPEND, key: check.text, to: check.text };
 
-/** @satisfies {Table<api.ScheduleOptions>} */
-const SCHEDULE = {
+/** @satisfies {Table<api.BatchedScheduleOptions>} */
+const BATCHED_SCHEDULE = {
   delayMs: check.milliseconds,
   at: check.time,
   name: check.text,
@@ -105,8 +105,9 @@ const SCHEDULE = {
   key: check.text,
   to: check.text,
   broadcast: check.flag,
-  ...TIMED,
 };
+/** @satisfies {Table<api.ScheduleOptions>} */
+const SCHEDULE = { ...BATCHED_SCHEDULE, ...TIMED };
 
 /** @satisfies {Table<api.Filter>} */
 const FILTER = { topics: check.texts, prefix: check.texts };
@@ -155,10 +156,12 @@ const PROJECTION = {
 const SCOPE = { topic: check.text, prefix: check.text };
 /** @satisfies {Table<api.RuleOptions>} */
 const RULE = { ...SCOPE, maxRecords: check.whole, maxAgeMs: check.milliseconds };
+const BATCHED_END = { reason: check.text };
 /** @satisfies {Table<api.EndOptions>} */
-const END = { reason: check.text, ...TIMED };
+const END = { ...BATCHED_END, ...TIMED };
+const BATCHED_EXPIRY = { afterMs: check.milliseconds, at: check.time, idleMs: check.milliseconds };
 /** @satisfies {Table<api.ExpiryOptions>} */
-const EXPIRY = { afterMs: check.milliseconds, at: check.time, idleMs: check.milliseconds, ...TIMED };
+const EXPIRY = { ...BATCHED_EXPIRY, ...TIMED };
 /** @satisfies {Table<api.WriterOptions>} */
 const WRITER = { expireAfterMs: check.milliseconds, ...TIMED };
 /** @satisfies {Table<api.EraseOptions>} */
@@ -201,6 +204,9 @@ module.exports = {
   ABORTABLE,
   APPEND,
   BATCHED,
+  BATCHED_END,
+  BATCHED_EXPIRY,
+  BATCHED_SCHEDULE,
   CALL,
   DELETE,
   END,

@@ -2,11 +2,10 @@
 /** @import { Calls } from "./calls.js" */
 /** @import { Connection } from "./connection.js" */
 
-const { randomUUID } = require("node:crypto");
 const { abortable, throwIfAborted } = require("./abort.js");
 const { termsOf } = require("./appends.js");
+const { toScheduled } = require("./changes.js");
 const check = require("./checks.js");
-const { checkTopics } = require("./message.js");
 const { ABORTABLE, CALL, SCHEDULE, TIMED, parse } = require("./options.js");
 const { TopicCalls } = require("./topic-calls.js");
 
@@ -66,18 +65,6 @@ class ScheduleCalls extends TopicCalls {
   scheduledSync(prefix, options) {
     return this.#calls.listSync("scheduled", prefix, options);
   }
-}
-
-/**
- * The name is made up here, since calls that share a write get just one answer from the addon.
- *
- * @param {unknown} topics
- * @param {unknown} data
- * @param {ReturnType<typeof parse<typeof SCHEDULE>>} options
- */
-function toScheduled(topics, data, { name = randomUUID(), delayMs, at, id, headers, key, to, broadcast }) {
-  const schedule = { name, delayMs, at };
-  return { topics: checkTopics(topics), data, id, headers, route: { key, to, broadcast }, schedule };
 }
 
 module.exports = { ScheduleCalls };

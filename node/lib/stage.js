@@ -1,6 +1,6 @@
 const check = require("./checks.js");
 const { InvalidArgumentError, TooLargeError } = require("./errors.js");
-const { BROADCAST, DATA, HEADER, ID, KEY, TO, TOPIC, UNIQUE, WORD_BYTES } = require("./fields.js");
+const { BROADCAST, DATA, HEADER, ID, ITEMS, KEY, TO, TOPIC, UNIQUE, WORD_BYTES } = require("./fields.js");
 const { maxStagedBytes } = require("./native.js");
 
 const FIRST_BYTES = 4 << 10;
@@ -41,7 +41,7 @@ class Stage {
    * @param {import("./message.js").Change} change
    */
   addChange(key, value, { isDelete, ephemeral, ttlMs, expect }) {
-    this.#addText(ID, key, "key");
+    this.#addText(ITEMS.CHANGE, key, "key");
     this.#addNumbers([isDelete, ephemeral, ttlMs, expect]);
     this.#addData(value);
   }
@@ -52,8 +52,18 @@ class Stage {
    * @param {import("./message.js").Schedule} schedule
    */
   addSchedule({ name, delayMs, at }) {
-    this.#addText(KEY, name, "name");
+    this.#addText(ITEMS.SCHEDULE, name, "name");
     this.#addNumbers([delayMs, at]);
+  }
+
+  /**
+   * @param {string} name Of a topic, or of a scheduled message.
+   * @param {import("./message.js").Order} order
+   */
+  addOrder(name, { item, reason, afterMs, at, idleMs }) {
+    this.#addText(item, name, "name");
+    if (item === ITEMS.EXPIRY) this.#addNumbers([afterMs, at, idleMs]);
+    if (item === ITEMS.END) this.#addText(reason === undefined ? ID : DATA, reason ?? "", "reason");
   }
 
   /** @param {(number | boolean | undefined)[]} numbers */

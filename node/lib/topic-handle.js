@@ -88,6 +88,35 @@ class TopicHandle {
   handle(handle, options) {
     return this.#log.handle(this.names, handle, options);
   }
+
+  /** @type {api.TopicHandle["writer"]} */
+  writer(options) {
+    return this.#afterRouting((log, name) => log.writer(name, options));
+  }
+
+  /** @type {api.TopicHandle["end"]} */
+  end(options) {
+    return this.#afterRouting((log, name) => log.endTopic(name, options));
+  }
+
+  /** @type {api.TopicHandle["expire"]} */
+  expire(options) {
+    return this.#afterRouting((log, name) => log.expireTopic(name, options));
+  }
+
+  /**
+   * An end must not overtake the records that were published before it.
+   *
+   * @template T
+   * @param {(log: api.Log, name: string) => Promise<T>} call
+   */
+  async #afterRouting(call) {
+    if (this.names.length > 1) {
+      throw new InvalidArgumentError("this call is for one topic; make it on a handle of each");
+    }
+    if (this.#route !== undefined) await this.#turn;
+    return await call(/** @type {api.Log} */ (/** @type {unknown} */ (this.#log)), this.names[0]);
+  }
 }
 
 /**

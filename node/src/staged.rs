@@ -1,9 +1,16 @@
 //! Records that JavaScript has laid out in a buffer (`lib/stage.js`), on their way into a batch.
 
-use hublog::{Batch, Conditions, Delete, Message, Put, Result, scheduling};
+use hublog::{Batch, Conditions, Delete, Message, Put, Result, life, scheduling};
 
 use crate::arguments::{duration, time, whole_or_none, with};
 use crate::fields::{self, BROADCAST, DATA, HEADER, ID, KEY, TO, TOPIC, UNIQUE};
+
+// What an item is, by the tag of its first field. A record's is `TOPIC`.
+const CHANGE: u32 = 1;
+const SCHEDULE: u32 = 2;
+const UNSCHEDULE: u32 = 3;
+const END: u32 = 4;
+const EXPIRY: u32 = 5;
 
 pub fn decode(mut staged: &[u8], conditions: Conditions, batch: &mut Batch) -> Result<()> {
     // These stay empty, and so unallocated, for a record with one topic and no headers.
@@ -12,13 +19,13 @@ pub fn decode(mut staged: &[u8], conditions: Conditions, batch: &mut Batch) -> R
         let mut schedule = None;
         let first_topic = match fields::take(&mut staged)? {
             (TOPIC, topic) => text(topic)?,
-            (KEY, name) => {
+            (SCHEDULE, name) => {
                 let [delay_ms, at] = take_numbers(&mut staged)?;
                 schedule = Some((scheduling::when(delay_ms.map(duration), at.map(time))?, text(name)?));
                 take_text(&mut staged, TOPIC)?
             }
-            (_, key) => {
-                decode_change(text(key)?, &mut staged, batch)?;
+            (item, name) => {
+                decode_other(item, text(name)?, &mut staged, batch)?;
                 continue;
             }
         };
@@ -53,6 +60,23 @@ pub fn decode(mut staged: &[u8], conditions: Conditions, batch: &mut Batch) -> R
 
 pub fn first_topic(mut staged: &[u8]) -> Result<&str> {
     take_text(&mut staged, TOPIC)
+}
+
+fn decode_other(item: u32, name: &str, staged: &mut &[u8], batch: &mut Batch) -> Result<()> {
+    match item {
+        CHANGE => decode_change(name, staged, batch),
+        UNSCHEDULE => batch.unschedule(name),
+        END => {
+            let (tag, reason) = fields::take(staged)?;
+            batch.end_topic(name, Some(text(reason)?).filter(|_| tag == DATA))
+        }
+        EXPIRY => {
+            let [after_ms, at, idle_ms] = take_numbers(staged)?;
+            let expiry = life::required_expiry(after_ms.map(duration), at.map(time), idle_ms.map(duration))?;
+            batch.expire_topic(name, expiry)
+        }
+        _ => Err(fields::malformed()),
+    }
 }
 
 /// After its key, a change has a field of four numbers, and then its value.

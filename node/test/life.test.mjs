@@ -269,3 +269,17 @@ test("a projection goes past what a rule has dropped only if it is told to", asy
   await projection.close();
   assert.equal(projection.state, 3);
 });
+
+test("a topic's handle writes, expires and ends it, after the records that are being routed", async (t) => {
+  const log = await newLog(t);
+  const [topic, at] = [log.topic("a", { route: () => null }), new Date("2999-03-01T12:00:00Z")];
+  await topic.expire({ at });
+  const [, hasEnded] = await Promise.all([topic.publish("last"), topic.end({ reason: "done" })]);
+  const [{ endReason, expiresAt }] = await log.topics("a").toArray();
+  assert.deepEqual([hasEnded, endReason, expiresAt, `${(await log.latest("a")).data}`], [true, "done", at, "last"]);
+
+  const writer = await log.topic("b").writer();
+  await assert.rejects(log.append("b", "another's"), { code: "conflict" });
+  assert.equal(await writer.end(), true);
+  await assert.rejects(log.topic("c", "d").end(), { code: "invalid_argument" });
+});

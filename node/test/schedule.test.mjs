@@ -1,7 +1,19 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
-import { ClosedError, EndedError, InvalidArgumentError, open, TooLargeError } from "hublog";
+import {
+  ClosedError,
+  ConflictError,
+  EndedError,
+  EndTopic,
+  ExpireTopic,
+  InvalidArgumentError,
+  open,
+  Put,
+  Schedule,
+  TooLargeError,
+  Unschedule,
+} from "hublog";
 import { newDirectory, newLog, range, start, texts } from "./fixtures.mjs";
 import { until } from "./workers.mjs";
 
@@ -102,3 +114,51 @@ test("what killed processes have scheduled is appended exactly once", async (t) 
     [],
   );
 });
+
+for (const call of ["appendBatch", "appendBatchSync"]) {
+  test(`${call} schedules, ends and expires with its records or not at all`, async (t) => {
+    const log = await newLog(t);
+    const [append, at] = [async (items) => await log[call](items), new Date("2999-03-01T12:00:00Z")];
+    await log.schedule("a", "old", { at, name: "old" });
+    const fields = { id: "e1", headers: { h: "v" }, key: "k", to: "m", broadcast: false };
+    const items = [
+      ["orders/1", "paid"],
+      new Schedule("reminders", "rate it", { at, name: "new", ...fields }),
+      new Unschedule("old"),
+      new EndTopic("orders/1", { reason: "done" }),
+      new ExpireTopic("orders/1", { at }),
+      new EndTopic("orders/2"),
+    ];
+    const before = log.nextOffset;
+    await assert.rejects(append([...items, new Put("k", "v", { expect: 0 })]), ConflictError);
+    for (const bad of [
+      new Schedule("a", "x", {}),
+      new ExpireTopic("a", {}),
+      new ExpireTopic("a", { afterMs: 1, idleMs: 1 }),
+      new Unschedule(7),
+      new EndTopic("a", { reson: "x" }),
+    ]) {
+      await assert.rejects(append([...items, bad]), InvalidArgumentError);
+    }
+    assert.equal(log.nextOffset, before);
+
+    assert.deepEqual(
+      await append(items),
+      items.map((_, index) => before + index),
+    );
+    const expected = [{ name: "new", at, topics: ["reminders"], data: Buffer.from("rate it"), ...fields }];
+    assert.deepEqual(await log.scheduled().toArray(), expected);
+    const lives = (await log.topics("orders/").toArray()).map((it) => [it.ended, it.endReason, it.expiresAt]);
+    assert.deepEqual(lives, [
+      [true, "done", at],
+      [true, null, null],
+    ]);
+    const [first, refused, last] = await Promise.allSettled([
+      log.append("a", "first"),
+      append([new Unschedule("new"), new EndTopic("orders/1")]),
+      log.append("a", "last"),
+    ]);
+    assert.ok(refused.reason instanceof EndedError && last.value === first.value + 1);
+    assert.deepEqual(await log.scheduled().toArray(), expected);
+  });
+}

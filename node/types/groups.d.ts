@@ -1,3 +1,4 @@
+import type { EndOptions, ExpiryOptions, TopicWriter, WriterOptions } from "./life.js";
 import type { Abortable, AppendOptions, CallOptions, Cursor, Data, MessageOptions, Query, Timed } from "./options.js";
 import type { LiveStream } from "./record-stream.js";
 import type { LogRecord } from "./records.js";
@@ -186,4 +187,8 @@ export class TopicHandle {
   members(options?: CallOptions): Promise<MemberInfo[]>;
   join(group: string, options?: Omit<JoinOptions, "topics">): Joining;
   handle(handle: (delivery: Delivery) => unknown, options?: HandlerOptions): Promise<Handler>;
+  /** These are the log's `writer`, `endTopic` and `expireTopic`, for a handle of one topic. */
+  writer(options?: WriterOptions & Abortable): Promise<TopicWriter>;
+  end(options?: EndOptions & Abortable): Promise<boolean>;
+  expire(options?: ExpiryOptions & Abortable): Promise<void>;
 }

@@ -58,6 +58,20 @@ export interface ExpiryOptions extends Timed {
   idleMs?: number | null;
 }
 
+/** Ends a topic as part of a batch, which fails with an `EndedError` if it has ended already. */
+export class EndTopic {
+  constructor(name: string, options?: EndTopic["options"]);
+  name: string;
+  options: Omit<EndOptions, keyof Timed>;
+}
+
+/** Has a topic deleted later, as part of a batch. It needs one of the options. */
+export class ExpireTopic {
+  constructor(name: string, options: ExpireTopic["options"]);
+  name: string;
+  options: Omit<ExpiryOptions, keyof Timed>;
+}
+
 export interface WriterOptions extends Timed {
   /** Deletes the topic this long after the writer has gone, however that happens. */
   expireAfterMs?: number | null;

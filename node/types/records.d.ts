@@ -1,6 +1,7 @@
-import type { Ends } from "./life.js";
+import type { Ends, EndTopic, ExpireTopic } from "./life.js";
 import type { BatchedOptions, Cursor, Data, MessageOptions, Topics } from "./options.js";
 import type { LiveStream, RecordStream } from "./record-stream.js";
+import type { Schedule, Unschedule } from "./schedule.js";
 import type { Delete, Put } from "./state.js";
 
 /** A record to append as part of a batch. A plain object with the same fields does as well. */
@@ -25,6 +26,10 @@ export type Appended = number[] & {
 export type MessageLike =
   | Put
   | Delete
+  | Schedule
+  | Unschedule
+  | EndTopic
+  | ExpireTopic
   | readonly [topics: Topics, data: Data]
   | (({ topics: Topics } | { topic: string }) & { data: Data } & BatchedOptions);
 

@@ -39,7 +39,7 @@ from ._errors import (
     UnknownIdError,
 )
 from ._handler import Handler
-from ._message import Delete, Message, Put
+from ._message import Delete, EndTopic, ExpireTopic, Message, Put, Schedule, Unschedule
 from ._native import (
     ABORTED,
     Delivery,
@@ -103,9 +103,11 @@ __all__ = [
     "Delivery",
     "DiskFullError",
     "DivergedError",
+    "EndTopic",
     "EndedError",
     "Entry",
     "Error",
+    "ExpireTopic",
     "Group",
     "Handler",
     "IncompatibleError",
@@ -133,6 +135,7 @@ __all__ = [
     "RestoreReport",
     "Retention",
     "Rule",
+    "Schedule",
     "Scheduled",
     "Snapshot",
     "SnapshotInfo",
@@ -151,6 +154,7 @@ __all__ = [
     "UnauthorizedError",
     "UnavailableError",
     "UnknownIdError",
+    "Unschedule",
     "VerifyReport",
     "Watch",
     "open",

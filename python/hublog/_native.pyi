@@ -23,7 +23,7 @@ from ._arguments import (
     Unique,
 )
 from ._handler import Handler
-from ._message import Delete, Message, Put
+from ._message import BatchItem
 from ._reports import (
     BackupReport,
     ClockReport,
@@ -177,13 +177,12 @@ class Log:
         the first topic's latest record has that offset; `None` expects that it has no record.
         With `end`, the first topic ends with this record.
         """
-    def append_batch(
-        self, messages: Iterable[tuple[Names, Data] | Message | Put | Delete], *, timeout: Duration | None = None
-    ) -> Appended | Any:
+    def append_batch(self, messages: Iterable[BatchItem], *, timeout: Duration | None = None) -> Appended | Any:
         """Writes all of the messages or none, and returns their offsets.
 
-        Each is a `(topic, data)` tuple, a `Message`, or a `Put` or `Delete` of state. The result is a `range`, or an
-        `Appended` if a message is `unique`, which says which were left out as duplicates.
+        Each is a `(topic, data)` tuple, a `Message`, a `Put` or `Delete` of state, a `Schedule`, an `Unschedule`, an
+        `EndTopic` or an `ExpireTopic`. The result is a `range`, or an `Appended` if a message is `unique`, which says
+        which were left out as duplicates.
         """
     def flush(self, timeout: Duration | None = None) -> None:
         """Returns when everything appended so far, by any process, is on the disk."""

@@ -25,16 +25,32 @@ pub fn schedule<'py, T>(
 ) -> PyResult<(String, T)> {
     let options = values::keywords(options, &OPTIONS)?;
     let given = |wanted| options.iter().find(|(name, _)| *name == wanted).and_then(|(_, value)| unless_none(value));
-    let [at, name, id, headers, key, to, broadcast, timeout] = OPTIONS.map(given);
+    let [options @ .., timeout] = OPTIONS.map(given);
+    messages::with_batch(|batch| {
+        Ok((push(batch, topics, data, delay, options)?, write(batch, values::timeout(timeout)?)?))
+    })
+}
+
+/// Adds a `hublog.Schedule`.
+pub fn push_item(batch: &mut Batch, item: Arg<'_, '_>) -> PyResult<()> {
+    let [topics, data, delay] = ["topics", "data", "delay"].map(|field| item.getattr(field));
+    let options = OPTIONS[..OPTIONS.len() - 1].iter().map(|field| item.getattr(field)).collect::<PyResult<Vec<_>>>()?;
+    let options = std::array::from_fn(|index| unless_none(&options[index]));
+    push(batch, &topics?, &data?, unless_none(&delay?), options).map(drop)
+}
+
+fn push<'py>(
+    batch: &mut Batch,
+    topics: Arg<'_, 'py>,
+    data: Arg<'_, 'py>,
+    delay: Option<Arg<'_, 'py>>,
+    [at, name, id, headers, key, to, broadcast]: [Option<Arg<'_, 'py>>; OPTIONS.len() - 1],
+) -> PyResult<String> {
     let (delay, at) = (delay.map(|it| duration("delay", it)).transpose()?, at.map(|it| time("at", it)).transpose()?);
     let when = engine(data.py(), || scheduling::when(delay, at))?;
     let name = name.map(|name| text("name", name)).transpose()?;
     let route = Route::new(key, to, flag("broadcast", broadcast)?)?;
-    messages::with_batch(|batch| {
-        let draft = Draft { topics, data, id, headers };
-        let name = draft.with_message(route, |message| batch.schedule(message, when, name))?;
-        Ok((name, write(batch, values::timeout(timeout)?)?))
-    })
+    Draft { topics, data, id, headers }.with_message(route, |message| batch.schedule(message, when, name))
 }
 
 impl Item for Scheduled {

@@ -137,3 +137,35 @@ def test_a_cluster_appends_each_message_once_though_its_leader_goes(api, tmp_pat
         leader.close()
         eventually(lambda: len(list(other.read("t"))) >= 20 and not list(other.scheduled()))
         assert sorted(int(record.data) for record in other.read("t")) == list(range(20))
+
+
+def test_a_batch_schedules_ends_and_expires_with_its_records_or_not_at_all(log):
+    at = now() + timedelta(days=1)
+    log.schedule("a", "old", at=at, name="old")
+    items = [
+        ("orders/1", "paid"),
+        hublog.Schedule("reminders", "rate it", at=at, name="new", id="e1", headers={"h": "v"}, key="k", to="m"),
+        hublog.Unschedule("old"),
+        hublog.EndTopic("orders/1", "done"),
+        hublog.ExpireTopic("orders/1", at=at),
+    ]
+    before = log.next_offset
+    for bad, error in [
+        (hublog.Put("k", "v", expect=0), hublog.ConflictError),
+        (hublog.Schedule("a", "x"), hublog.InvalidArgumentError),
+        (hublog.ExpireTopic("a"), hublog.InvalidArgumentError),
+        (hublog.ExpireTopic("a", 1, idle=1), hublog.InvalidArgumentError),
+        (hublog.Unschedule(7), hublog.InvalidTypeError),
+        (hublog.EndTopic("a", 7), hublog.InvalidTypeError),
+    ]:
+        with pytest.raises(error):
+            log.append_batch([*items, bad])
+    assert log.next_offset == before
+
+    assert log.append_batch(items) == range(before, before + len(items))
+    expected = hublog.Scheduled("new", at, ["reminders"], b"rate it", "e1", {"h": "v"}, "k", "m", False)
+    assert list(log.scheduled()) == [expected]
+    assert [(topic.end_reason, topic.expires_at) for topic in log.topics("orders/")] == [("done", at)]
+    with pytest.raises(hublog.EndedError):
+        log.append_batch([hublog.Unschedule("new"), hublog.EndTopic("orders/1")])
+    assert list(log.scheduled()) == [expected]

@@ -130,7 +130,8 @@ fn c_times_its_functions() {
     let public = names.filter(|name| !name.ends_with("free") && !name.starts_with("error_"));
     let fields = "status_code text bytes version with_timeout is_closed set_diagnostics batch_new batch_count \
                   batch_clear batch_duplicates record_clone items_cursor topics_cursor scheduled_cursor watch_cursor \
-                  watch_set_max_stale member_name delivery_record delivery_attempt delivery_is_current writer_topic";
+                  watch_set_max_stale member_name delivery_record delivery_attempt delivery_is_current writer_topic \
+                  delivery_is_settled";
     let forms_of_timed_calls = "subscription_close watch_close watch_poll member_poll member_flush_within \
                                 member_close_within member_leave append_batch_async state_put_async flush_async \
                                 batch_end_topic batch_expire_topic writer_append_message writer_append_async \

@@ -40,6 +40,12 @@ pub extern "C" fn hublog_delivery_is_current(delivery: Option<&Delivery>) -> boo
     or_default(|| Ok(reply(delivery)?.is_current()))
 }
 
+/// Whether it has been acknowledged, refused or released.
+#[unsafe(no_mangle)]
+pub extern "C" fn hublog_delivery_is_settled(delivery: Option<&Delivery>) -> bool {
+    or_default(|| Ok(reply(delivery)?.is_settled()))
+}
+
 /// Says that the record is dealt with.
 #[unsafe(no_mangle)]
 pub extern "C" fn hublog_delivery_ack(delivery: Option<&Delivery>) -> Status {

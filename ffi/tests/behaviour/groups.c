@@ -35,7 +35,13 @@ static void a_member_uses_the_descriptor_and_its_delivery_outlives_it(void) {
         CHECK(event.kind == HUBLOG_EVENT_READY && event.token == 7 && hublog_member_poll(member, 7, &delivery) >= 0);
     }
 
-    CHECK(hublog_delivery_is_current(delivery));
+    CHECK(hublog_delivery_is_current(delivery) && !hublog_delivery_is_settled(delivery));
+    hublog_delivery_t *answered = NULL;
+    append(log, "orders", "shipped");
+    OK(hublog_member_next(member, 10000, &answered));
+    OK(hublog_delivery_ack(answered));
+    CHECK(hublog_delivery_is_settled(answered));
+    hublog_delivery_free(answered);
     OK(hublog_member_leave(member));
     hublog_member_free(member);
     hublog_free(log);

@@ -14,7 +14,7 @@ from .. import _native
 from .._appended import Appended
 from .._arguments import Data, Directory, Duration, Names, Options, PageStart, Progress, ScheduleOptions, Start, Unique
 from .._errors import InvalidTypeError
-from .._message import Delete, Message, Put
+from .._message import BatchItem
 from .._native import Job, Record, seconds
 from .._reports import (
     BackupReport,
@@ -117,9 +117,7 @@ class Log(GroupCalls):
             await self._end_turn()
         return offset
 
-    async def append_batch(
-        self, messages: Iterable[tuple[Names, Data] | Message | Put | Delete], *, timeout: Duration | None = None
-    ) -> Appended | Any:
+    async def append_batch(self, messages: Iterable[BatchItem], *, timeout: Duration | None = None) -> Appended | Any:
         """Appends all of the messages or none, and returns their offsets as `hublog.Log.append_batch` does."""
         channel, token = self._channels.current(), new_token()
         result: Any = channel.driver.append_batch(token, messages, timeout)

@@ -2,15 +2,15 @@
 
 use std::cell::Cell;
 
-use hublog::{Appended, Batch, Conditions, Delete, Error, ErrorKind, Message, Put, limits};
+use hublog::{Appended, Batch, Conditions, Error, ErrorKind, Message, limits};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyMapping, PyMemoryView, PyRange, PyString, PyTuple, PyType};
 use smallvec::SmallVec;
 
-use super::Arg;
-use super::values::{Given, count, duration, flag, one_or_many, text, unless_none};
+use super::values::{Given, count, flag, one_or_many, text, unless_none};
+use super::{Arg, changes};
 use crate::errors::{engine, invalid, raise, wrong_type};
 
 /// Up to so many headers take no allocation.
@@ -153,22 +153,6 @@ pub fn expectation(what: &str, given: &Given<'_>) -> PyResult<Option<Option<u64>
     given.0.as_ref().map(|expected| unless_none(expected).map(|offset| count(what, offset)).transpose()).transpose()
 }
 
-/// Adds a `hublog.Put`, or else a `hublog.Delete`.
-fn push_change(batch: &mut Batch, change: Arg<'_, '_>, is_put: bool) -> PyResult<()> {
-    let py = change.py();
-    let key = change.getattr(intern!(py, "key"))?;
-    let key = text("key", &key)?;
-    let expect = expectation("expect", &change.getattr(intern!(py, "expect"))?.extract()?)?.into_iter();
-    if !is_put {
-        return engine(py, || batch.delete(&expect.fold(Delete::new(key), Delete::expect)));
-    }
-    let ttl = unless_none(&change.getattr(intern!(py, "ttl"))?).map(|ttl| duration("ttl", ttl)).transpose()?;
-    let ephemeral = flag("ephemeral", unless_none(&change.getattr(intern!(py, "ephemeral"))?))?;
-    with_bytes("value", &change.getattr(intern!(py, "value"))?, |value| {
-        engine(py, || batch.put(&expect.fold(Put::new(key, value).ttl(ttl).ephemeral(ephemeral), Put::expect)))
-    })
-}
-
 #[inline]
 fn uniqueness(unique: Option<Arg<'_, '_>>) -> PyResult<Conditions> {
     let Some(unique) = unique else { return Ok(Conditions::new()) };
@@ -190,8 +174,6 @@ pub fn conditions(unique: Option<Arg<'_, '_>>, expect_last: &Given<'_>) -> PyRes
 
 pub fn push_all(batch: &mut Batch, messages: Arg<'_, '_>) -> PyResult<()> {
     static MESSAGE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    static PUT: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    static DELETE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let py = messages.py();
     for item in messages.try_iter().map_err(|_| wrong_type("messages", "an iterable", messages))? {
         let item = item?;
@@ -206,12 +188,8 @@ pub fn push_all(batch: &mut Batch, messages: Arg<'_, '_>) -> PyResult<()> {
             let draft = Draft { topics, data, id: unless_none(&id), headers: unless_none(&headers) };
             let conditions = uniqueness(unless_none(&item.getattr(intern!(py, "unique"))?))?;
             draft.push_routed(batch, conditions, Route::new(unless_none(&key), unless_none(&to), broadcast)?)?;
-        } else if item.is_instance(PUT.import(py, "hublog._message", "Put")?)? {
-            push_change(batch, &item, true)?;
-        } else if item.is_instance(DELETE.import(py, "hublog._message", "Delete")?)? {
-            push_change(batch, &item, false)?;
         } else {
-            return Err(wrong_type("each message", "a (topic, data) tuple, a Message, a Put or a Delete", &item));
+            changes::push(batch, &item)?;
         }
     }
     Ok(())

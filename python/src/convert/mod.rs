@@ -1,5 +1,6 @@
 //! Python's values as the engine's, and back. A value that does not fit raises an error that names the argument.
 
+mod changes;
 pub mod cluster;
 pub mod messages;
 pub mod options;

@@ -61,8 +61,9 @@ impl Log {
 
     /// Writes all of the messages or none, and returns their offsets.
     ///
-    /// Each is a `(topic, data)` tuple, a `Message`, or a `Put` or `Delete` of state. The result is a `range`, or an
-    /// `Appended` if a message is `unique`, which says which were left out as duplicates.
+    /// Each is a `(topic, data)` tuple, a `Message`, a `Put` or `Delete` of state, a `Schedule`, an `Unschedule`, an
+    /// `EndTopic` or an `ExpireTopic`. The result is a `range`, or an `Appended` if a message is `unique`, which says
+    /// which were left out as duplicates.
     #[pyo3(signature = (messages, *, timeout=None))]
     fn append_batch<'py>(&self, messages: Arg<'_, 'py>, timeout: Option<Arg<'_, '_>>) -> Report<'py> {
         let (py, timeout) = (messages.py(), values::timeout(timeout)?);
