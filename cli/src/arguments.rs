@@ -22,7 +22,7 @@ Exit status:
   3  the log is damaged
   4  the start of a read or a watch is unknown, expired or from another log
   5  bad input line; the lines before it are stored. Or Kafka refuses a record
-  6  there is no such key, group, topic, rule or scheduled message
+  6  there is no such key, group, topic, rule, scheduled message or snapshot
   7  the key is not as --expect says, --unique found an id under other topics, or a topic has a writer
   8  a write to a cluster may or may not be stored
   9  `cluster status` found no leader

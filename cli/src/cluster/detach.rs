@@ -33,6 +33,13 @@ impl Detach {
         if self.yes {
             let offset = hublog::cluster::detach(&self.dir)?;
             stdout.line(&format!("{dir} is a standalone log now. Cursors up to offset {offset} still work."))?;
+            let owner = self.dir.join("archive.owner");
+            if owner.exists() {
+                stdout.line(&format!(
+                    "If the cluster is gone for good, remove {} to take over its archive.",
+                    owner.display()
+                ))?;
+            }
             return Ok(stdout.line("To replicate it again, make it the first node of a new `hublog cluster init`.")?);
         }
         let info = open_to_read(&self.dir)?.info()?;

@@ -163,3 +163,27 @@ fn a_new_node_is_sent_stubs_also_by_one_that_keeps_all_of_its_files() {
     eventually("it has fetched the rest", || stubs(&edge) == 0);
     assert_same([&voter, &edge]);
 }
+
+#[test]
+fn neither_a_copy_nor_a_detached_replica_takes_an_archive_over_unasked() {
+    let (cluster, archive, original) = (Cluster::of(&["a"]), scratch(), scratch());
+    let log = Options::new().open(original.path()).unwrap();
+    set_archive(&log, archive.path());
+    fill(&log, "t", 40);
+    log.compact().and_then(|_| log.close()).unwrap();
+    let (directory, owner) = (cluster.directory("a"), cluster.directory("a").join("archive.owner"));
+    copy_directory(original.path(), &directory);
+    assert_fails(cluster.try_open("a"), ErrorKind::Conflict, "is a copy");
+    std::fs::remove_file(&owner).unwrap();
+    let node = cluster.try_open("a").unwrap();
+    fill(&node, "t", 40);
+    node.compact().and_then(|_| node.close()).unwrap();
+
+    hublog_core::replica::detach(&directory).unwrap();
+    let survivor = Options::new().open(&directory).unwrap();
+    let last = fill(&survivor, "t", 40)[39];
+    assert_fails(survivor.compact(), ErrorKind::Conflict, "is a copy");
+    std::fs::remove_file(&owner).unwrap();
+    survivor.compact().unwrap();
+    assert!(survivor.info().unwrap().archive.unwrap().next_offset > last);
+}

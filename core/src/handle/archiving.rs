@@ -10,7 +10,7 @@ use crate::format::archive::{Head, Link, Wish, check_url};
 use crate::format::keyed::{Draft, Reason};
 use crate::read::AsOf;
 use crate::store::Remote;
-use crate::store::archive::claim as claim_archive;
+use crate::store::archive::owner;
 use crate::store::create::{locate, unfinished_copy};
 use crate::store::manifest_file::ManifestFile;
 use crate::sys::clock::Deadline;
@@ -42,6 +42,7 @@ impl Engine {
             Some(None) => {
                 changes.local_bytes = Some(None);
                 self.replace_link(None, deadline)?;
+                owner::forget(self.store().layout())?;
             }
             None if changes.local_bytes.flatten().is_some() && self.reads.archive_link()?.is_none() => {
                 self.committer.catch_up(deadline)?;
@@ -64,11 +65,13 @@ impl Engine {
                 (None, _) if deadline.left().is_zero() => return Err(archive.failure("did not take this log's claim")),
                 (None, _) => continue,
                 (Some(latest), _) if latest == (log, claim) => Link::default(),
-                // Its objects have been copied to another place.
-                (Some(latest), Some((_, link))) if latest == (log, link.head) => link,
+                // Its objects have been copied to another place, or this is another name of the same.
+                (Some(latest), Some((_, link))) if latest == (log, link.head) => {
+                    owner::check(self.store().layout()).map(|_| link)?
+                }
                 _ if self.committer.catch_up(deadline).and_then(|()| self.reads.archive_link())? != own => continue,
-                (Some((owner, _)), _) => {
-                    let whose = if owner == log { "a copy or an earlier archive of this log" } else { "another log" };
+                (Some((holder, _)), _) => {
+                    let whose = if holder == log { "a copy or an earlier archive of this log" } else { "another log" };
                     return Err(Error::invalid(format!("the archive {url:?} holds {whose}; choose an empty prefix")));
                 }
             };
@@ -80,7 +83,7 @@ impl Engine {
                 committed => {
                     committed.and_then(|_| self.committer.flush(deadline))?;
                     if !self.store().is_replica() {
-                        claim_archive(self.store().layout(), url)?;
+                        owner::take(self.store().layout())?;
                     }
                 }
             }
@@ -165,7 +168,7 @@ impl Options {
         let (report, link) = admin::restore(&archive, path, mode, &Deadline::after(self.timeout), progress)?;
         relink(self, path, link.as_ref())?;
         let (layout, _) = locate(path)?;
-        link.iter().try_for_each(|link| claim_archive(&layout, &link.url))?;
+        link.iter().try_for_each(|_| owner::take(&layout))?;
         file::remove(&unfinished_copy(&layout))?;
         file::sync_dir(&layout.directory()).map(|()| report)
     }

@@ -10,6 +10,7 @@ use crate::format::frame::Frame;
 use crate::format::manifest::{Manifest, Membership, Role};
 use crate::format::{Mark, Position};
 use crate::shared::{KernelLocks, OpenLock};
+use crate::store::archive::owner;
 use crate::store::create::{self, Origin};
 use crate::store::epochs::Epochs;
 use crate::store::manifest_file::ManifestFile;
@@ -49,6 +50,7 @@ pub(crate) fn create_joiner(layout: &Layout, node: &NodeIdentity, seed: &[u8], o
 pub(crate) fn found(segments: &SegmentSource, node: &NodeIdentity, ledger: &[u8], open_lock: &OpenLock) -> Result<()> {
     let layout = &segments.layout;
     let _locks = KernelLocks::open_alone(&layout.directory(), open_lock, "it becomes the first node of a cluster")?;
+    owner::check(layout)?;
     let manifest_file = ManifestFile(File::open(&layout.manifest())?);
     let manifest = manifest_file.read()?;
     let found = recovery::find_end(segments, &manifest)?;
@@ -65,7 +67,7 @@ pub(crate) fn found(segments: &SegmentSource, node: &NodeIdentity, ledger: &[u8]
     ledger::write(segments, false, commit, ledger)?;
     let membership = Membership { term: 1, commit, commit_term: 1, durable: end.tail.position, ..membership_of(node) };
     manifest_file.update(|manifest| *manifest = Manifest { membership, epoch_count, synced: end, ..*manifest })?;
-    Ok(())
+    owner::forget(layout)
 }
 
 fn begin_epoch(segments: &SegmentSource, manifest: &Manifest, offset: u64) -> Result<u64> {
@@ -93,6 +95,8 @@ fn highest_index_at(segments: &SegmentSource, manifest: &Manifest, end: &Mark) -
 
 /// Makes a replica a standalone log, with every frame that it has. Returns the offset at which a new epoch begins:
 /// records from there on were not known to be committed, so older cursors into them have diverged.
+///
+/// It changes nothing in its cluster's archive until its file `archive.owner` is removed.
 pub fn detach(path: impl AsRef<Path>) -> Result<u64> {
     let path = path.as_ref();
     let offline = Offline::take(path, "it is detached")?;
@@ -109,7 +113,12 @@ pub fn detach(path: impl AsRef<Path>) -> Result<u64> {
         committed::erase_from(&segments, manifest.membership.durable)?;
     }
     recovery::check_reach(layout, &manifest)?;
-    let committed = committed::end(&segments, manifest.synced)?.tail.offset;
+    let end = committed::end(&segments, manifest.synced)?;
+    // Its cluster may live on.
+    if end.settings().has_had_archive {
+        owner::renounce(layout)?;
+    }
+    let committed = end.tail.offset;
     let epoch_count = begin_epoch(&segments, &manifest, committed)?;
     manifest_file
         .update(|manifest| (manifest.membership, manifest.epoch_count) = (Membership::default(), epoch_count))?;

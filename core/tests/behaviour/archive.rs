@@ -322,6 +322,17 @@ fn a_copy_of_the_directory_reads_the_archive_and_changes_nothing_there() {
 }
 
 #[test]
+fn a_copy_stays_one_under_another_name_of_its_archive_and_with_a_damaged_file() {
+    let (log, [original, archive]) = evicted();
+    log.close().unwrap();
+    let (copy, files) = (copy_of(original.path()), files_in(archive.path()));
+    assert_eq!(kind(archived(&archive.path().join("."), None).open(copy.path())), ErrorKind::Conflict);
+    std::fs::write(copy.path().join("archive.owner"), "").unwrap();
+    assert_eq!(kind(Options::new().open(copy.path()).unwrap().compact()), ErrorKind::Conflict);
+    assert_eq!(files_in(archive.path()), files);
+}
+
+#[test]
 fn a_copy_goes_on_with_an_archive_of_its_own_or_as_the_owner() {
     let (log, [original, archive]) = evicted();
     log.close().unwrap();

@@ -6,7 +6,7 @@ mod client;
 pub(crate) mod directory;
 mod extents;
 mod heads;
-mod owner;
+pub(crate) mod owner;
 mod waits;
 
 use std::fmt::Debug;
@@ -16,7 +16,6 @@ use std::sync::{Arc, Condvar, Mutex};
 pub(crate) use archived::Archived;
 pub(crate) use client::{Archive, Remote, briefly};
 pub(crate) use extents::Extent;
-pub(crate) use owner::claim;
 pub use waits::{before_archive_waits, without_archive};
 
 use crate::Result;

@@ -237,7 +237,11 @@ impl Packer<'_> {
         let Some(link) = link else { return Ok(Turn::Done) };
         // A node's directory is copied to move it, and the cluster keeps a copy from leading.
         if !self.it.store().is_replica() {
-            archive::claim(self.it.store().layout(), &link.1.url)?;
+            archive::owner::keep(self.it.store().layout())?;
+            // A copy that has just become an owner is that of another archive.
+            if reads.archive_link()?.is_none_or(|(version, _)| version != link.0) {
+                return Ok(Turn::Busy);
+            }
         }
         if leads && reads.known_archiving(link.0).is_none() {
             // A log that lost the link in a power cut would find its own head, and take it for a copy's.
