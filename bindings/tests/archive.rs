@@ -1,6 +1,8 @@
 //! An archive that hangs or fails holds up no event loop and no local read, and its readers lose nothing.
 #![cfg(feature = "archive")]
 
+mod offsets;
+
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
@@ -8,9 +10,10 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use hublog::event_loop::{Driver, Event};
-use hublog::prefetch::{Chunk, Demand, Polled, Prefetcher};
-use hublog::{Cursor, Durability, Erasure, ErrorKind, JoinOptions, Log, Member, Query, Record, Result, Start};
+use hublog::prefetch::{Demand, Polled, Prefetcher};
+use hublog::{Durability, Erasure, ErrorKind, JoinOptions, Log, Member, Query, Result, Start};
 use hublog_core::archive::{ObjectStore, ObjectStores, Reply, Request};
+use offsets::Offsets;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const RECORDS: usize = 300;
@@ -83,27 +86,6 @@ impl Rig {
         let (signal, signals) = channel();
         (Driver::new(self.log.clone(), move || _ = signal.send(())), signals)
     }
-}
-
-struct Offsets(Vec<u64>);
-
-impl Chunk for Offsets {
-    type Records = Vec<u64>;
-
-    fn begin(_: Cursor, _: usize) -> Vec<u64> {
-        Vec::new()
-    }
-
-    fn push(offsets: &mut Vec<u64>, record: &Record, _: Cursor) -> usize {
-        offsets.push(record.offset());
-        record.size_bytes()
-    }
-
-    fn finish(offsets: Vec<u64>, _: bool, _: bool) -> Self {
-        Self(offsets)
-    }
-
-    const MIN_LIVE_RECORDS: usize = 64;
 }
 
 fn eventually(mut holds: impl FnMut() -> bool) {

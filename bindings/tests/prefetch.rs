@@ -1,40 +1,20 @@
 //! The read-ahead that every language's event loop shares. Most tests run its fetches themselves, at chosen moments.
 
+mod offsets;
+
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use hublog::event_loop::Driver;
-use hublog::prefetch::{Chunk, Demand, Fetch, Items, Polled, Prefetcher};
-use hublog::{Batch, Change, Cursor, Durability, Entry, ErrorKind, Log, Message, Options, Query, Record, Start};
+use hublog::prefetch::{Demand, Fetch, Items, Polled, Prefetcher};
+use hublog::{Batch, Change, Durability, Entry, ErrorKind, Log, Message, Options, Query, Start};
+use offsets::Offsets;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const FRESH: Demand = Demand { items: 1, is_woken: false };
 const WOKEN: Demand = Demand { items: 1, is_woken: true };
-
-/// The offsets of records, or of the puts of keys.
-#[derive(Debug, PartialEq)]
-struct Offsets(Vec<u64>);
-
-impl Chunk for Offsets {
-    type Records = Vec<u64>;
-
-    const MIN_LIVE_RECORDS: usize = 64;
-
-    fn begin(_: Cursor, _: usize) -> Vec<u64> {
-        Vec::new()
-    }
-
-    fn push(offsets: &mut Vec<u64>, record: &Record, _: Cursor) -> usize {
-        offsets.push(record.offset());
-        record.size_bytes()
-    }
-
-    fn finish(offsets: Vec<u64>, _: bool, _: bool) -> Self {
-        Self(offsets)
-    }
-}
 
 impl From<Items<Change<Entry>>> for Offsets {
     fn from(changes: Items<Change<Entry>>) -> Self {

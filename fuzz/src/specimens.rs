@@ -5,13 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use hublog_core::replica::{Connector, Enrolment, NodeIdentity, Outcome, Pending, Replica, Uplink};
 use hublog_core::{Erasure, Expiry, Keep, Log, Message, Options, Result, Scope};
 
 use crate::rig::anatomy::is_packed;
 use crate::rig::checksums::word;
 use crate::rig::golden::{self, COMPRESSED, PACKED_REPLICA, REPLICA, STANDALONE, UNCOMPRESSED, write_out};
-use crate::rig::replica::{self, Bare};
+use crate::rig::replica::{self, Bare, Unplugged};
 
 /// For what must not run out while the files are kept.
 const CENTURIES: Duration = Duration::from_secs(1 << 34);
@@ -96,7 +95,8 @@ fn write_lives(log: &Log, place: &str) -> Result<()> {
 /// The frames after those of the golden replica are in segments that are packed whole, and then in a raw one.
 fn write_replica(directory: &Path) -> Result<()> {
     let mut node = replica::take_and_commit(directory)?;
-    let log = Options::new().connector(Arc::new(NoCluster)).open(directory)?;
+    // Packing is each node's own work, and asks the cluster nothing.
+    let log = Options::new().connector(Arc::new(Unplugged::default())).open(directory)?;
     for (frames, compacts) in [(0, true), (80, true), (3, false)] {
         for number in 0..frames {
             let entry = node.frame(&mut node.ledger.clone(), node.ledger.point.term, &format!("{number:<40}"));
@@ -124,42 +124,4 @@ fn compact(log: &Log, node: &mut Bare) -> Result<()> {
 
 fn checkpoint(node: &mut Bare) -> Result<()> {
     node.journal.checkpoint(&node.journal.committer().committed(), &node.ledger.encode())
-}
-
-/// Lets a handle that may write open a replica. Packing is each node's own work, and asks the cluster nothing.
-#[derive(Debug)]
-struct NoCluster;
-
-impl Connector for NoCluster {
-    fn node(&self) -> Option<NodeIdentity> {
-        None
-    }
-
-    fn enrol(&self, _: bool, _: Duration) -> Result<Enrolment> {
-        unreachable!("it has no node to enrol")
-    }
-
-    fn connect(&self, _: Replica, _: Duration) -> Result<Arc<dyn Uplink>> {
-        Ok(Arc::new(Self))
-    }
-}
-
-impl Uplink for NoCluster {
-    fn submit(&self, _: Vec<u8>, _: Duration) -> Result<Box<dyn Pending<Outcome>>> {
-        unreachable!("nothing is appended through it")
-    }
-
-    fn catch_up(&self) -> Result<Box<dyn Pending<()>>> {
-        unreachable!("there is no cluster")
-    }
-
-    fn flush(&self, _: Duration) -> Result<()> {
-        Ok(())
-    }
-
-    fn is_node_alive(&self, _: u32) -> bool {
-        true
-    }
-
-    fn close(&self) {}
 }

@@ -14,6 +14,8 @@ use crate::rig::{Case, PATIENCE, eventually, scratch, setting};
 
 const DISK_BYTES: u64 = 64 << 20;
 const CUTS_PER_COPY: u64 = 16;
+/// A busy log has up to about a hundred, each with an index, and the disk has 4,096 inodes.
+const MAX_SEGMENTS: u64 = 800;
 
 /// Returns what the processes had reported before the cut.
 fn power_cycle(disk: &Disk, puppets: impl IntoIterator<Item = Puppet>) -> Vec<Ack> {
@@ -60,6 +62,8 @@ fn cut_again_and_again(mode: Durability, lane: u64, cuts: u64) {
         }
         let logs = open_to_judge();
         outages.judge(&logs);
+        let info = logs[0].info().unwrap();
+        assert!(info.segments < MAX_SEGMENTS, "retention has stopped, and the disk is about to fill: {info:?}");
         // The stubs in an older copy lead to objects that are gone.
         if cut % CUTS_PER_COPY == 0 && outages.archive.is_none() {
             copy = Some(outages.copy(&logs[0]));

@@ -8,6 +8,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 pub use bare::Bare;
+#[cfg(test)]
+pub use bare::Unplugged;
 use hublog_cluster::ledger::Entry;
 use hublog_core::Result;
 use hublog_core::replica::{Feed, Image, Point, detach};

@@ -11,7 +11,7 @@ use hublog_core::replica::{
 use hublog_core::{Batch, Error, ErrorKind, Log, Message, Options, Result};
 
 #[derive(Default)]
-struct Unplugged(Mutex<Option<Replica>>);
+pub struct Unplugged(Mutex<Option<Replica>>);
 
 impl std::fmt::Debug for Unplugged {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -36,7 +36,7 @@ impl Connector for Unplugged {
 
 impl Uplink for Unplugged {
     fn submit(&self, _: Vec<u8>, _: Duration) -> Result<Box<dyn Pending<Outcome>>> {
-        unreachable!("the handle is read-only")
+        unreachable!("nothing is appended through it")
     }
 
     fn catch_up(&self) -> Result<Box<dyn Pending<()>>> {

@@ -35,6 +35,23 @@ fn an_idle_topic_whose_last_record_is_out_of_reach_holds_up_no_other_deadline() 
 }
 
 #[test]
+fn a_turn_that_retention_overtakes_finds_no_damage() {
+    let archive = directory();
+    let (log, _directory) = fresh(archived(archive.path(), None).segment_bytes(20 << 10).timeout(LONG.unwrap()));
+    fill(&log, 0..400);
+    let trimmer = std::sync::Mutex::new(Some((log.clone(), log.find("e390").unwrap().unwrap().offset())));
+    let _hook = hublog_core::faults::install(archive.path(), move |step, path| {
+        let is_upload = step == "put" && path.to_string_lossy().contains("objects");
+        if let Some((log, offset)) = trimmer.lock().unwrap().take_if(|_| is_upload) {
+            log.trim(offset).unwrap();
+        }
+        Ok(())
+    });
+    log.compact().unwrap();
+    assert_has(&log, 390..400);
+}
+
+#[test]
 fn retention_goes_on_up_to_the_segment_with_a_pin() {
     let (log, [directory, archive]) = small();
     for n in 0..60 {
