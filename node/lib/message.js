@@ -73,7 +73,11 @@ function checkMessage(message) {
   if (Array.isArray(message) && message.length === 2) return { topics: checkTopics(message[0]), data: message[1] };
   if (message instanceof BatchItem) return checkChange(message);
   if (typeof message !== "object" || message === null || Array.isArray(message)) {
-    throw check.wrongType("a message", "[topics, data] or { topics, data, id, headers }", message);
+    throw check.wrongType(
+      "a message",
+      "[topics, data], { topics, data, id, headers } or a change such as a Put",
+      message,
+    );
   }
   const { topic, topics, data, id, headers, unique, key, to, broadcast } = parse(message, AS_OBJECT);
   const either = topics ?? topic;

@@ -2,6 +2,7 @@
 /** @import { GroupCalls } from "./group-calls.js" */
 
 const { clearTimeout, setTimeout } = require("node:timers");
+const { abortable, throwIfAborted, within } = require("./abort.js");
 const check = require("./checks.js");
 const { InvalidArgumentError } = require("./errors.js");
 const { ABORTABLE, CALL, PUBLISH, ROUTED, parse } = require("./options.js");
@@ -60,7 +61,15 @@ class TopicHandle {
    */
   async #inTurn(data, send) {
     const copy = typeof data === "string" ? data : Buffer.from(check.bytes(data, "data"));
-    const sent = this.#turn.then(() => send(copy));
+    return await this.#queue(() => send(copy));
+  }
+
+  /**
+   * @template T
+   * @param {() => Promise<[Promise<T>]>} send
+   */
+  async #queue(send) {
+    const sent = this.#turn.then(send);
     const pending = routings.get(this.#log) ?? new Set();
     const forget = () => pending.delete(turn);
     /** @type {Promise<unknown>} */
@@ -91,31 +100,37 @@ class TopicHandle {
 
   /** @type {api.TopicHandle["writer"]} */
   writer(options) {
-    return this.#afterRouting((log, name) => log.writer(name, options));
+    return this.#afterRouting(options, (log, name) => log.writer(name, options));
   }
 
   /** @type {api.TopicHandle["end"]} */
   end(options) {
-    return this.#afterRouting((log, name) => log.endTopic(name, options));
+    return this.#afterRouting(options, (log, name) => log.endTopic(name, options));
   }
 
   /** @type {api.TopicHandle["expire"]} */
   expire(options) {
-    return this.#afterRouting((log, name) => log.expireTopic(name, options));
+    return this.#afterRouting(options, (log, name) => log.expireTopic(name, options));
   }
 
   /**
    * An end must not overtake the records that were published before it.
    *
    * @template T
+   * @param {api.CallOptions | undefined} options
    * @param {(log: api.Log, name: string) => Promise<T>} call
    */
-  async #afterRouting(call) {
+  async #afterRouting(options, call) {
     if (this.names.length > 1) {
       throw new InvalidArgumentError("this call is for one topic; make it on a handle of each");
     }
-    if (this.#route !== undefined) await this.#turn;
-    return await call(/** @type {api.Log} */ (/** @type {unknown} */ (this.#log)), this.names[0]);
+    const make = () => call(/** @type {api.Log} */ (/** @type {unknown} */ (this.#log)), this.names[0]);
+    if (this.#route === undefined) return await make();
+    const { timeoutMs, signal } = parse({ timeoutMs: options?.timeoutMs, signal: options?.signal }, CALL);
+    throwIfAborted(signal);
+    const due = abortable(within(this.#turn, timeoutMs, "earlier records are still being routed"), signal);
+    const [, result] = await Promise.all([due, this.#queue(() => due.then(() => [make()]))]);
+    return result;
   }
 }
 

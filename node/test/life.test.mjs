@@ -283,3 +283,24 @@ test("a topic's handle writes, expires and ends it, after the records that are b
   assert.equal(await writer.end(), true);
   await assert.rejects(log.topic("c", "d").end(), { code: "invalid_argument" });
 });
+
+test("a routed handle's end is done before the log closes, and is given up if routing takes too long", async (t) => {
+  const log = await newLog(t);
+  const member = await log.join("g", { topics: "slow" });
+  let release;
+  const routed = new Promise((resolve) => {
+    release = resolve;
+  });
+  const slow = log.topic("slow", { route: () => routed });
+  const publishing = slow.publish("last");
+  await assert.rejects(slow.end({ timeoutMs: 20 }), { code: "timeout" });
+  await assert.rejects(slow.end({ signal: AbortSignal.timeout(20) }), { name: "AbortError" });
+  release(null);
+  await publishing;
+  await slow.publish("after all");
+  await member.close();
+
+  const ending = log.topic("a", { route: () => null }).end();
+  await log.close();
+  assert.equal(await ending, true);
+});

@@ -58,7 +58,7 @@ export interface ExpiryOptions extends Timed {
   idleMs?: number | null;
 }
 
-/** Ends a topic as part of a batch, which fails with an `EndedError` if it has ended already. */
+/** Ends a topic as part of a batch. If it has ended, that fails with an `EndedError`, unless all else is one duplicate. */
 export class EndTopic {
   constructor(name: string, options?: EndTopic["options"]);
   name: string;

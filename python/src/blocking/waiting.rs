@@ -16,7 +16,7 @@ use crate::errors::{engine, engine_detached, raise, wrong_type};
 use crate::lock;
 
 /// A larger append takes long enough to write that other threads should run meanwhile.
-const MAX_INLINE_BYTES: usize = 256 << 10;
+pub const MAX_INLINE_BYTES: usize = 256 << 10;
 
 pub struct Deadline {
     began: Instant,

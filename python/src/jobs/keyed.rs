@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::{Item, Job, Kind};
+use crate::blocking::waiting::MAX_INLINE_BYTES;
 use crate::convert::Arg;
 use crate::convert::messages::{expectation, with_bytes, with_pairs};
 use crate::convert::query::Selection;
@@ -71,7 +72,8 @@ impl Job {
     fn save(name: Arg<'_, '_>, data: Arg<'_, '_>, cursor: Arg<'_, '_>, pin: Option<Arg<'_, '_>>) -> PyResult<Self> {
         let (cursor, pin) = (values::cursor("cursor", cursor)?, values::flag("pin", pin)?);
         let data = with_bytes("data", data, |data| Ok(data.to_vec()))?;
-        Self::on(Kind::Change, "name", name, move |log, name| log.snapshots().save(name, &data, cursor, pin))
+        let kind = if data.len() <= MAX_INLINE_BYTES { Kind::Change } else { Kind::Write };
+        Self::on(kind, "name", name, move |log, name| log.snapshots().save(name, &data, cursor, pin))
     }
 
     #[staticmethod]
