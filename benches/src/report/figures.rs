@@ -5,6 +5,7 @@ use super::Unit;
 pub fn figure(value: f64, unit: Unit) -> String {
     let scales: &[(f64, &str)] = match unit {
         Unit::PerSecond => &[(1.0, "/s"), (1e3, "k/s"), (1e6, "M/s")],
+        Unit::BytesPerSecond => &[(1.0, "B/s"), (1e6, "MB/s"), (1e9, "GB/s")],
         Unit::Seconds => &[(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1.0, "s")],
         Unit::Bytes => &[(1.0, "B"), (1024.0, "KiB"), (1_048_576.0, "MiB")],
         Unit::Share => return format!("{}%", three_digits(100.0 * value)),
@@ -20,7 +21,7 @@ pub fn comparison(ratio: f64, unit: Unit) -> (String, &'static str) {
         if matches!(unit, Unit::Bytes | Unit::Count) { ("smaller", "larger") } else { ("faster", "slower") };
     match unit {
         _ if ratio >= 1.0 => (format!("{}× {better}", three_digits(ratio)), "than"),
-        Unit::PerSecond | Unit::Share => (figure(ratio, Unit::Share), "of"),
+        Unit::PerSecond | Unit::BytesPerSecond | Unit::Share => (figure(ratio, Unit::Share), "of"),
         Unit::Seconds | Unit::Bytes | Unit::Count => (format!("{}× {worse}", three_digits(1.0 / ratio)), "than"),
     }
 }

@@ -27,6 +27,7 @@ impl Entrant {
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
     PerSecond,
+    BytesPerSecond,
     Seconds,
     Bytes,
     /// A part of a whole, from 0 to 1.
@@ -37,7 +38,7 @@ pub enum Unit {
 
 impl Unit {
     pub fn times_as_good(self, one: f64, other: f64) -> f64 {
-        if matches!(self, Self::PerSecond | Self::Share) { one / other } else { other / one }
+        if matches!(self, Self::PerSecond | Self::BytesPerSecond | Self::Share) { one / other } else { other / one }
     }
 }
 

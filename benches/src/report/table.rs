@@ -30,7 +30,11 @@ fn cells(row: &Row) -> Vec<String> {
         Some(Target::AtMost { at_most }) => (String::new(), format!("at most {}", figure(*at_most, row.unit))),
         Some(Target::AtLeast { at_least }) => (String::new(), format!("at least {}", figure(*at_least, row.unit))),
         Some(Target::Ratio { peer, ratio }) => {
-            let bound = if *ratio >= 1.0 || row.unit == Unit::PerSecond { "at least" } else { "at most" };
+            let bound = if *ratio >= 1.0 || matches!(row.unit, Unit::PerSecond | Unit::BytesPerSecond) {
+                "at least"
+            } else {
+                "at most"
+            };
             let (wanted, joint) = comparison(*ratio, row.unit);
             let reached = row.ratio_to(peer).map(|reached| comparison(reached, row.unit).0).unwrap_or_default();
             (reached, format!("{bound} {wanted} {joint} {peer}"))

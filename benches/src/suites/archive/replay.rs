@@ -36,7 +36,7 @@ pub fn of(run: &Run, minio: &Minio, log: &Log, prefix: &str, what: &str) -> Resu
     };
     let samples = interleave(&ENTRANTS, |_| run.size(3, 1), trial)?;
     let (name, work) = (format!("archive-replay-{prefix}"), format!("replaying archived {what}: bytes of objects"));
-    let row = Row::new(&name, &work, Unit::PerSecond, ENTRANTS.into_iter().zip(samples));
+    let row = Row::new(&name, &work, Unit::BytesPerSecond, ENTRANTS.into_iter().zip(samples));
     let faster = if row.limits[ONE.name()] > row.limits[FOUR.name()] { ONE } else { FOUR };
     Ok(row.aiming_at(0.5, faster))
 }
