@@ -788,7 +788,7 @@ hublog_slice_t hublog_bytes(const void *bytes, size_t len);
 // A number that is set, even if it is zero.
 hublog_number_t hublog_number(uint64_t value);
 
-// The library's version, such as `"0.1.0"`. The text is static.
+// The library's version, such as `"0.2.0"`. The text is static.
 const char *hublog_version(void);
 
 // Opens the log in a directory, and creates it if it is missing. `options` may be null.
