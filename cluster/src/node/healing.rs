@@ -128,12 +128,15 @@ impl<W: World> Node<W> {
 
     /// Nobody else has what a sole voter has lost.
     pub(super) fn check_can_recover(&self) -> Result<()> {
-        let is_alone = match self.ledger.point.index {
-            0 => self.settings.peers.iter().all(|peer| peer.id == self.id()),
-            _ => self.ledger.roster.voters().eq([self.id()]),
+        let (is_alone, cause) = match self.ledger.point.index {
+            0 => (
+                self.settings.peers.iter().all(|peer| peer.id == self.id()),
+                "its file names no other voter (if the cluster has grown, add them to the file's `peers`)",
+            ),
+            _ => (self.ledger.roster.voters().eq([self.id()]), "its cluster has no other voter"),
         };
         if self.is_recovering() && is_alone {
-            return Err(Error::new(ErrorKind::Corrupt, "it may have lost records, and its cluster has no other voter"));
+            return Err(Error::new(ErrorKind::Corrupt, format!("it may have lost records, and {cause}")));
         }
         Ok(())
     }

@@ -174,6 +174,12 @@ impl Simulation {
                 }));
                 self.take_turn(at, Turn::Tick);
             }
+            // A founder that has lost its ledger knows only of the voters in its file. The operator does as it is told.
+            Err(error) if error.to_string().contains("the file's `peers`") && self.oracle.voters().len() > 1 => {
+                self.reach(at, "file brought up to date");
+                self.machines[at].peers = self.oracle.roster().members.iter().map(|it| it.peer.clone()).collect();
+                self.start(at);
+            }
             Err(error) => self.fail(at, &error),
         }
     }

@@ -178,6 +178,18 @@ fn once_any_node_calls_a_new_member_a_voter_the_cluster_can_spare_one_more() {
 }
 
 #[test]
+fn a_founder_that_was_alone_and_has_lost_its_ledger_heals_once_its_file_names_the_others() {
+    let mut cluster = formed(0, 1, 0);
+    (0..2).for_each(|_| _ = cluster.add_voter());
+    cluster.heal_and_check();
+    cluster.cut_power(0);
+    let disk = cluster.disk(0);
+    (disk.is_recovering, disk.has_lost_ledger) = (true, true);
+    cluster.heal_and_check();
+    assert!(cluster.reached.contains_key("file brought up to date"));
+}
+
+#[test]
 fn a_hand_over_to_a_new_node_waits_until_it_votes() {
     let mut cluster = formed(0, 3, 0);
     let at = cluster.add_voter();
