@@ -1,6 +1,6 @@
 //! A campaign is a test that CI runs briefly, given more to do through its environment.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::process::{Command, ExitStatus};
 
@@ -44,14 +44,7 @@ impl Campaign {
         let environment = self.environment(arguments)?;
         for command in self.commands {
             let (program, words) = command.split_once(' ').unwrap_or((command, ""));
-            let mut command = Command::new(if program == "cargo" { env!("CARGO") } else { program });
-            // `cargo run` has set these for this program. Build scripts watch them, and would have much built again.
-            for (name, _) in std::env::vars_os() {
-                if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
-                    command.env_remove(name);
-                }
-            }
-            let status = command
+            let status = self::command(if program == "cargo" { env!("CARGO") } else { program })
                 .args(words.split_whitespace())
                 .envs(environment.iter().cloned())
                 .current_dir(repository())
@@ -84,4 +77,15 @@ impl Campaign {
         }
         Ok(environment)
     }
+}
+
+/// Without the variables that `cargo run` has set for this program. Build scripts watch them, and would have much built again.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            command.env_remove(name);
+        }
+    }
+    command
 }

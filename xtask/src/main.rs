@@ -7,7 +7,7 @@ mod layers;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{ExitCode, ExitStatus};
 
 use campaigns::CAMPAIGNS;
 
@@ -62,12 +62,12 @@ fn repository() -> PathBuf {
 /// Builds the harness in its own workspace, then runs it where the user stands, so that relative paths hold.
 fn bench(arguments: impl Iterator<Item = OsString>) -> io::Result<ExitStatus> {
     let workspace = repository().join("benches");
-    let built = Command::new(env!("CARGO"))
+    let built = campaign::command(env!("CARGO"))
         .args(["build", "--release", "--bins", "--target-dir", "target"])
         .current_dir(&workspace)
         .status()?;
     if !built.success() {
         return Ok(built);
     }
-    Command::new(workspace.join("target/release/bench")).args(arguments).status()
+    campaign::command(workspace.join("target/release/bench")).args(arguments).status()
 }

@@ -1,6 +1,6 @@
 //! With retention on, a server whose clients come and go holds no more at the end than it did early on.
 //!
-//! CI runs a fixed number of rounds. With `HUBLOG_SOAK_SECONDS` they go on for that long, at a tenth of a core.
+//! CI runs a fixed number of rounds. With `HUBLOG_SOAK_SECONDS` they go on for that long, at a steady pace.
 #![cfg(all(target_os = "linux", feature = "server"))]
 
 mod http;
@@ -19,7 +19,8 @@ use traffic::Traffic;
 const PATIENCE: Duration = Duration::from_secs(60);
 const QUICK_ROUNDS: u64 = 120;
 const SAMPLES: usize = 60;
-const WALL_PER_BUSY_TIME: u32 = 10;
+/// The feeds' caches hold a minute's pages, so a pace that followed the machine's load would move the memory with it.
+const ROUND: Duration = Duration::from_millis(300);
 
 /// Each measure with the growth that is no leak. The last two also count caches and what the allocator keeps, so only
 /// a long soak is judged by them.
@@ -56,12 +57,11 @@ fn run(server: &Server, traffic: &mut Traffic, length: Option<Duration>) -> Vec<
     let (began, mut samples, mut rounds) = (Instant::now(), Vec::new(), 0);
     let busy = || busy_time(server.id()) + busy_time(std::process::id());
     while samples.len() < SAMPLES {
+        let round_began = Instant::now();
         traffic.round(rounds);
         rounds += 1;
         let progress = length.map_or(rounds as f64 / QUICK_ROUNDS as f64, |length| {
-            std::thread::sleep(
-                (busy() * WALL_PER_BUSY_TIME).saturating_sub(began.elapsed()).min(Duration::from_secs(1)),
-            );
+            std::thread::sleep(ROUND.saturating_sub(round_began.elapsed()));
             began.elapsed().div_duration_f64(length)
         });
         if progress * SAMPLES as f64 >= (samples.len() + 1) as f64 {
