@@ -40,6 +40,13 @@ impl<W: World> Node<W> {
     /// Only voters within reach count. While those are no majority, or do not settle it, the last agreed time runs on.
     pub(super) fn compare_clocks(&mut self) {
         let (own, roster) = (self.world.clock(), &self.ledger.roster);
+        // After a restart, the frames that it has yet to apply may show that it is no longer the sole voter.
+        if self.agreed.is_none() && roster.voters().eq([self.id()]) {
+            let mut unapplied = self.group.window().all().filter(|entry| entry.index > self.ledger.point.index);
+            if unapplied.any(|entry| entry.changes_roster()) {
+                return;
+            }
+        }
         let clock_of = |id| {
             if id == self.id() {
                 return Some(own);

@@ -1,8 +1,10 @@
 //! One voter's clock is wrong, and records get the true time all the same.
 
+use hublog_cluster::ledger::Stage;
+
 use crate::history::Verdict;
 use crate::scenarios::formed;
-use crate::simulation::{SECOND, Simulation, YEAR};
+use crate::simulation::{MILLI, SECOND, Simulation, YEAR, id_of};
 
 const HOUR: i64 = 3600 * SECOND as i64;
 const ERRORS: [i64; 4] = [YEAR as i64, HOUR, -HOUR, -(YEAR as i64)];
@@ -53,4 +55,21 @@ fn after_a_long_pause_a_new_leader_neither_backdates_nor_leaps_far() {
             cluster.check_stamps(&format!("off by {error} after {pause}"));
         }
     }
+}
+
+#[test]
+fn a_voter_that_restarts_from_before_it_had_company_does_not_believe_its_own_clock() {
+    let mut cluster = formed(0, 1, 0);
+    let alone = cluster.disk(0).clone();
+    let second = id_of(cluster.add_voter());
+    while cluster.oracle.roster().stage_of(second) != Some(Stage::Promoted) {
+        cluster.run_for(MILLI / 10);
+    }
+    (0..2).for_each(|at| cluster.cut_power(at));
+    let disk = cluster.disk(0);
+    (disk.checkpoint, disk.ledger, disk.shown) = (alone.checkpoint, alone.ledger, alone.checkpoint.index);
+    cluster.machines[0].clock_error = YEAR as i64;
+    cluster.start(0);
+    cluster.run_for(3 * SECOND);
+    assert!(cluster.machines[0].node().unwrap().agreed_time().is_none());
 }

@@ -51,7 +51,7 @@ pub struct Disk {
     pub frames: Vec<Entry>,
     pub boundary: u64,
     pub checkpoint: Point,
-    ledger: Vec<u8>,
+    pub ledger: Vec<u8>,
     /// Readers see the frames up to here. It outlasts a process, but a power cut can set it back to the checkpoint.
     pub shown: u64,
     staged: Option<Vec<Entry>>,
