@@ -196,12 +196,31 @@ impl<W: World> Node<W> {
             }
             message.commit = 0;
         }
+        if message.kind == Kind::Heartbeat && message.term >= self.group.term() {
+            self.check_commit(from, &mut message);
+        }
         if matches!(message.kind, Kind::AppendReply | Kind::HeartbeatReply) && message.term == self.group.term() {
             self.contacts.hear_from_follower(from, self.now);
         }
         // It refuses only replies from nodes that are no members, or not yet known as such.
         let _ = self.group.raw.step(to_raft(message, from, self.id()));
         Ok(())
+    }
+
+    /// `raft` would commit whatever is at an index that it has acknowledged. A directory that was put back from before a
+    /// cut has another frame there.
+    fn check_commit(&mut self, leader: u64, beat: &mut Consensus) {
+        let log = &self.group.raw.raft.raft_log;
+        if beat.commit <= log.committed || log.match_term(beat.commit, beat.commit_term) {
+            return;
+        }
+        let (term, last_index) = (beat.term, log.committed);
+        beat.commit = 0;
+        // With no term, the frame has left the leader's window, and a pull follows.
+        if let Some(link) = self.links.to_voter(leader).filter(|_| beat.commit_term > 0) {
+            self.begin_recovery();
+            self.world.send(link, Message::Recovering { term, last_index });
+        }
     }
 
     pub(super) fn persisted(&mut self, number: u64) {
@@ -260,8 +279,11 @@ impl<W: World> Node<W> {
         }
     }
 
-    pub(super) fn send_consensus(&mut self, message: pb::Message) {
+    pub(super) fn send_consensus(&mut self, mut message: pb::Message) {
         let (to, term) = (message.to, message.term);
+        if message.msg_type == MessageType::MsgHeartbeat {
+            message.commit_term = self.group.raw.raft.raft_log.term(message.commit).unwrap_or(0);
+        }
         let Some(link) = self.links.to_voter(to) else { return self.group.raw.report_unreachable(to) };
         if message.msg_type == MessageType::MsgSnapshot {
             self.world.send(link, Message::Behind { term });

@@ -178,6 +178,24 @@ fn once_any_node_calls_a_new_member_a_voter_the_cluster_can_spare_one_more() {
 }
 
 #[test]
+fn a_voter_that_is_put_back_from_before_a_cut_commits_none_of_the_frames_that_were_cut() {
+    for seed in 0..5 {
+        let mut cluster = formed(seed, 3, 0);
+        cluster.isolate(0);
+        (0..30).for_each(|_| _ = cluster.append_on(0));
+        cluster.run_for(3 * SECOND);
+        cluster.cut_power(0);
+        let copy = cluster.disk(0).clone();
+        cluster.heal_and_check();
+        assert!(copy.last_index() >= cluster.oracle.committed(), "the copy has a frame at each index");
+        cluster.cut_power(0);
+        let machine = &mut cluster.machines[0];
+        machine.lost_disks.extend(machine.disk.replace(copy));
+        cluster.heal_and_check();
+    }
+}
+
+#[test]
 fn a_founder_that_was_alone_and_has_lost_its_ledger_heals_once_its_file_names_the_others() {
     let mut cluster = formed(0, 1, 0);
     (0..2).for_each(|_| _ = cluster.add_voter());
