@@ -52,8 +52,7 @@ impl<W: World> Node<W> {
                 return Some(own);
             }
             let link = self.links.open.get(&self.links.to_voter(id)?)?;
-            // A voter of version 0.1.0 tells no time.
-            Some(link.beat?.clock.map_or(own, |time| advanced(time, self.now - link.beat_at)))
+            Some(advanced(link.beat?.clock?, self.now - link.beat_at))
         };
         let mut clocks: Vec<_> = roster.voters().filter_map(clock_of).collect();
         let Some(nth) = clocks.len().checked_sub(roster.voters().count() / 2 + 1) else { return };

@@ -1,6 +1,6 @@
 //! Whom a node is connected to, whom it dials, and what each of them may say.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::revocation::{Proposed, revoked};
@@ -51,8 +51,6 @@ pub(super) struct PeerLinks {
     dialled: BTreeMap<u64, LinkId>,
     redial_at: BTreeMap<u64, Duration>,
     upstream_attempts: usize,
-    /// The voters that were newer than version 0.1.0 when they were last heard.
-    pub upgraded: BTreeSet<u64>,
     /// Why the last link that was dialled is gone.
     pub last_failure: Option<String>,
 }
@@ -229,11 +227,6 @@ impl<W: World> Node<W> {
             self.links.voters.extend(link.voter().map(|voter| (voter, id)));
             self.links.last_failure = None;
             link.peer.iter().for_each(|peer| self.rivals.forget(peer.id));
-            match link.voter() {
-                Some(voter) if beat.claim.is_some() => _ = self.links.upgraded.insert(voter),
-                Some(voter) => _ = self.links.upgraded.remove(&voter),
-                None => {}
-            }
         }
         Ok(())
     }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::membership::{failed, not_yet};
 use super::{Node, World};
-use crate::config::Identity;
-use crate::ledger::{Note, Stage};
+use crate::ledger::Note;
 use crate::net::LinkId;
 use crate::protocol::Reply;
 use crate::{Error, ErrorKind, Result};
@@ -27,7 +26,7 @@ pub(super) fn revoked(name: &str) -> Error {
 }
 
 impl<W: World> Node<W> {
-    /// Each caller gets a frame of its own, since a node that was of version 0.1.0 has passed over the earlier ones.
+    /// A caller asks again until its frame is committed.
     pub(super) fn revoke(&mut self, caller: LinkId, id: u64, before: u64) -> Result<Reply> {
         let (call, term) = ((id, before), self.group.term());
         let proposed = self.links.open.get(&caller).and_then(|link| link.revocation);
@@ -35,7 +34,7 @@ impl<W: World> Node<W> {
             Some(Proposed { index, .. }) if index <= self.ledger.point.index => return Ok(Reply::Done),
             Some(_) => {}
             None => {
-                if let Some(obstacle) = self.check_cutoff(before).or_else(|| self.check_versions()) {
+                if let Some(obstacle) = self.check_cutoff(before) {
                     return obstacle;
                 }
                 if let Some(obstacle) = self.spare(id, before) {
@@ -63,20 +62,6 @@ impl<W: World> Node<W> {
             );
             failed(ErrorKind::InvalidArgument, message)
         })
-    }
-
-    /// A node of version 0.1.0 would go on accepting the key, also after its upgrade.
-    fn check_versions(&self) -> Option<Result<Reply>> {
-        let mut outdated = self.links.open.values().filter(|link| link.beat.is_some_and(|beat| beat.claim.is_none()));
-        if let Some(Identity { name, .. }) = outdated.find_map(|link| link.peer.as_ref()) {
-            return Some(failed(ErrorKind::Incompatible, format!("the node {name:?} is of version 0.1.0")));
-        }
-        let joined = self.ledger.roster.members.iter().filter(|member| member.stage != Stage::Expected);
-        let mut others = joined.map(|member| &member.peer).filter(|peer| peer.id != self.id());
-        let name = &others.find(|peer| !self.links.upgraded.contains(&peer.id))?.name;
-        Some(not_yet(format!(
-            "the node {name:?} is down, and is not known to be newer than version 0.1.0; start it, or remove it"
-        )))
     }
 
     /// A node that still runs with a revoked certificate stops. Says why the others cannot do without it yet.

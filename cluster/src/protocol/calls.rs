@@ -180,13 +180,10 @@ fn decode_status(from: &mut Decoder<'_>) -> Option<Status> {
             })
         })?,
     };
-    // The status of version 0.1.0 ends here.
-    if !from.0.is_empty() {
-        (status.problem, status.certificate) = (from.option(printable)?, decode_certificate(from)?);
-        for node in &mut status.nodes {
-            (node.has_diverged, node.certificate, node.is_damaged) =
-                (from.flag()?, decode_certificate(from)?, from.flag()?);
-        }
+    (status.problem, status.certificate) = (from.option(printable)?, decode_certificate(from)?);
+    for node in &mut status.nodes {
+        (node.has_diverged, node.certificate, node.is_damaged) =
+            (from.flag()?, decode_certificate(from)?, from.flag()?);
     }
     Some(status)
 }

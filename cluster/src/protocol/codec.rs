@@ -119,16 +119,13 @@ fn encode_beat<'a>(out: &'a mut Encoder, beat: &Heartbeat) -> &'a mut Encoder {
 
 fn decode_beat(from: &mut Decoder<'_>) -> Option<Heartbeat> {
     let ([log, route], hops, staleness) = (from.words()?, from.u8()?, decode_duration(from)?);
-    let mut beat = Heartbeat { log, route, hops, staleness, has_joined: from.flag()?, claim: None, clock: None };
-    if !from.0.is_empty() {
-        beat.claim =
-            from.option(|from| Some(CommitClaim { head: Landmark::decode(from)?, landmark: Landmark::decode(from)? }))?;
-        beat.clock = from.option(|from| from.words().map(|[now, trusted]| Time { now, trusted }))?;
-    }
-    Some(beat)
+    let has_joined = from.flag()?;
+    let claim =
+        from.option(|from| Some(CommitClaim { head: Landmark::decode(from)?, landmark: Landmark::decode(from)? }))?;
+    let clock = from.option(|from| from.words().map(|[now, trusted]| Time { now, trusted }))?;
+    Some(Heartbeat { log, route, hops, staleness, has_joined, claim, clock })
 }
 
-/// The instance stands where version 0.1.0 has the id, so that such a leader keeps its ephemeral keys too.
 fn encode_presence<'a>(out: &'a mut Encoder, node: &Presence) -> &'a mut Encoder {
     out.u64(node.instance).bytes(&node.name).flag(node.is_edge).u64(node.next_offset);
     encode_certificate(out.u64(node.id).flag(node.has_diverged), node.certificate).flag(node.is_damaged)
@@ -137,12 +134,8 @@ fn encode_presence<'a>(out: &'a mut Encoder, node: &Presence) -> &'a mut Encoder
 fn decode_presence(from: &mut Decoder<'_>) -> Option<Presence> {
     let (instance, name) = (from.u64()?, printable(from).filter(|name| name.len() < 64)?);
     let (is_edge, next_offset) = (from.flag()?, from.u64()?);
-    let mut node = Presence { id: instance, instance, name, is_edge, next_offset, ..Presence::default() };
-    if !from.0.is_empty() {
-        (node.id, node.has_diverged, node.certificate) = (from.u64()?, from.flag()?, decode_certificate(from)?);
-        node.is_damaged = from.flag()?;
-    }
-    Some(node)
+    let (id, has_diverged, certificate) = (from.u64()?, from.flag()?, decode_certificate(from)?);
+    Some(Presence { id, instance, name, is_edge, next_offset, has_diverged, certificate, is_damaged: from.flag()? })
 }
 
 fn encode_point(out: &mut Encoder, point: Point) -> &mut Encoder {

@@ -101,7 +101,7 @@ pub struct Heartbeat {
     pub staleness: Option<Duration>,
     /// The sender has the log, and if it is to be a voter, it is one.
     pub has_joined: bool,
-    /// What the sender has committed, and the time by its host. Version 0.1.0 sends neither.
+    /// What the sender has committed, and the time by its host.
     pub claim: Option<CommitClaim>,
     pub clock: Option<Time>,
 }

@@ -21,17 +21,14 @@ fn revoke(cluster: &mut Simulation, before: u64) -> (Reply, u64) {
 }
 
 #[test]
-fn a_revocation_waits_for_a_voter_of_unknown_version_and_is_stored_for_each_caller() {
+fn a_revocation_takes_only_a_majority_and_one_frame_for_each_caller() {
     let mut cluster = formed(0, 3, 0);
     (0..3).for_each(|at| cluster.cut_power(at));
     (0..2).for_each(|at| cluster.start(at));
     cluster.run_until("the two have a leader", |it| it.leader().is_some());
-    let (reply, frames) = revoke(&mut cluster, 1);
-    assert!(matches!(&reply, Reply::NotYet { reason, .. } if reason.contains("\"n2\" is down")), "{reply:?}");
-    assert_eq!(frames, 0);
-
-    cluster.heal_and_check();
+    cluster.run_for(SECOND);
     assert_eq!(revoke(&mut cluster, 1).1, 1);
+    cluster.heal_and_check();
     assert_eq!(revoke(&mut cluster, 1).1, 1);
 }
 
