@@ -64,11 +64,11 @@ impl Engine {
                 (None, _) if archive.offer_head(log, &claim)? => Link::default(),
                 (None, _) if deadline.left().is_zero() => return Err(archive.failure("did not take this log's claim")),
                 (None, _) => continue,
-                (Some(latest), _) if latest == (log, claim) => Link::default(),
                 // Its objects have been copied to another place, or this is another name of the same.
                 (Some(latest), Some((_, link))) if latest == (log, link.head) => {
                     owner::check(self.store().layout()).map(|_| link)?
                 }
+                (Some(latest), _) if latest == (log, claim) => Link::default(),
                 _ if self.committer.catch_up(deadline).and_then(|()| self.reads.archive_link())? != own => continue,
                 (Some((holder, _)), _) => {
                     let whose = if holder == log { "a copy or an earlier archive of this log" } else { "another log" };

@@ -235,7 +235,7 @@ impl Packer<'_> {
             return Ok(Turn::Waiting);
         }
         let Some(link) = link else { return Ok(Turn::Done) };
-        // A node's directory is copied to move it, and the cluster keeps a copy from leading.
+        // A node's directory is copied to move it, and other voters keep a copy from leading.
         if !self.it.store().is_replica() {
             archive::owner::keep(self.it.store().layout())?;
             // A copy that has just become an owner is that of another archive.
