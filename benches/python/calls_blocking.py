@@ -140,7 +140,7 @@ def lives(log: Log) -> Calls:
     return {"replay-ended": replay_ended, "writer": write, "retention-delete": delete_rule}
 
 
-def following(log: Log, subscription: Subscription, watch: Watch[Any]) -> Calls:
+def archives() -> Calls:
     def archive(probe: Probe, name: str) -> None:
         with hublog.open(SPARE / f"{name}.log", archive=f"file://{SPARE}/{name}.archive") as other:
             other.append("jobs", probe.data)
@@ -149,6 +149,11 @@ def following(log: Log, subscription: Subscription, watch: Watch[Any]) -> Calls:
     return {
         "archive": archive,
         "restore": lambda _, name: hublog.restore(f"file://{SPARE}/{name}.archive", SPARE / name),
+    }
+
+
+def following(log: Log, subscription: Subscription, watch: Watch[Any]) -> Calls:
+    return {
         "subscription-idle": lambda _, __: subscription.next(0),
         "subscription-position": lambda _, __: (subscription.cursor, subscription.caught_up),
         "subscription-next": lambda probe, _: log.append("jobs", probe.data) and subscription.next(PATIENCE),
@@ -193,6 +198,7 @@ def hold(what: str, held: ExitStack) -> Calls:
         return unopened()
     log = held.enter_context(hublog.open(LOG, durability=calls.durability(what)))
     table = calls.on_log(log) | calls.never_awaited(log) | calls.through_items(log, Loops) | in_steps(log) | lives(log)
+    table |= archives()
     if what == "subscription":
         table |= following(log, log.subscribe("jobs"), log.state.watch("live", after=log.cursor()))
     if what == "member":

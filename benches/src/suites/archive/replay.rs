@@ -32,7 +32,11 @@ pub fn of(run: &Run, minio: &Minio, log: &Log, prefix: &str, what: &str) -> Resu
     };
     let trial = |index: usize, _| match ENTRANTS[index] {
         Entrant::Hublog => replay(),
-        limit => minio.download_rate(prefix, if limit == ONE { 1 } else { 4 }),
+        limit => {
+            // A leader deletes the objects that it has replaced half a minute later, which may be just now.
+            let download = || minio.download_rate(prefix, if limit == ONE { 1 } else { 4 });
+            download().or_else(|_| download())
+        }
     };
     let samples = interleave(&ENTRANTS, |_| run.size(3, 1), trial)?;
     let (name, work) = (format!("archive-replay-{prefix}"), format!("replaying archived {what}: bytes of objects"));
