@@ -75,7 +75,7 @@ pub fn messages() -> Vec<Vec<u8>> {
     let calls = calls.map(|call| Message::Call { token, call });
     let all = others.into_iter().chain(calls).chain(replies.map(|reply| Message::Reply { token, reply }));
     // A status cannot be made outside its crate. This is one with a single node, and all fields zero.
-    let status = [&[8][..], &[0; 8], &[4], &[0; 24], &[1, 0, 0, 0], &[0; 17]].concat();
+    let status = [&[8][..], &[0; 8], &[4], &[0; 24], &[1, 0, 0, 0], &[0; 22]].concat();
     let messages: Vec<_> = all.map(|message| encode(message).to_vec()).chain([status]).collect();
     assert!(messages.iter().all(|message| Message::decode(&message.clone().into()).is_some()));
     messages
