@@ -65,7 +65,7 @@ class Unschedule:
 
 @dataclass(slots=True)
 class EndTopic:
-    """Ends a topic, in a batch. If it has ended, the batch fails with `EndedError`, unless all else is one duplicate."""
+    """Ends a topic, in a batch. If it has ended, that is an `EndedError`, unless all else is one duplicate."""
 
     name: str
     reason: str | None = None
