@@ -294,7 +294,10 @@ test("a routed handle's end is done before the log closes, and is given up if ro
   const slow = log.topic("slow", { route: () => routed });
   const publishing = slow.publish("last");
   await assert.rejects(slow.end({ timeoutMs: 20 }), { code: "timeout" });
-  await assert.rejects(slow.end({ signal: AbortSignal.timeout(20) }), { name: "AbortError" });
+  const controller = new AbortController();
+  const aborted = slow.end({ signal: controller.signal });
+  controller.abort();
+  await assert.rejects(aborted, { name: "AbortError" });
   release(null);
   await publishing;
   await slow.publish("after all");

@@ -118,7 +118,7 @@ fn node_times_its_public_methods() {
     let lines = lines_within(&source, "  ", |line| line.starts_with("export class "));
     let is_method = |line: &&str| line[first_word(line).len()..].starts_with(['(', '<']);
     let public = lines.into_iter().filter(is_method).map(first_word).filter(|name| !["", "constructor"].contains(name));
-    let (flags, forms_of_timed_calls) = ("ref unref hasRef", "toJSON withWriter withWriterSync abort abortSync");
+    let (flags, forms_of_timed_calls) = ("ref unref hasRef", "toJSON withWriter withWriterSync abort abortSync expire");
     check(NodeAsync, ".", public, &[flags, forms_of_timed_calls]);
 }
 
